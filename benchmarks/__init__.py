@@ -1,0 +1,1 @@
+"""Speed and search-efficiency measurements. Not installed with the package."""

@@ -1,0 +1,1 @@
+"""Which candidates get the compute, and what came of it."""

@@ -1,0 +1,1 @@
+"""The `segfront` command: one module per subcommand."""

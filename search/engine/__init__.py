@@ -1,0 +1,1 @@
+"""Proposing candidates, ranking them and running them on Ray."""

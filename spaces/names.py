@@ -1,0 +1,31 @@
+"""Matching the names that people type against a table."""
+
+import difflib
+import re
+from collections.abc import Iterable
+
+from spaces.errors import UserError
+
+
+def spelling(name: str) -> str:
+    """The form in which names are compared: `U-Net++` and `unet_plus_plus` are equal."""
+    return re.sub(r"[\W_]", "", name.casefold().replace("+", "plus"))
+
+
+def find(name: str, known: Iterable[str]) -> str | None:
+    """The known name that `name` spells, if any."""
+    wanted = spelling(name)
+    return next((entry for entry in known if spelling(entry) == wanted), None)
+
+
+def lookup(kind: str, name: str, known: Iterable[str]) -> str:
+    """The known name that `name` spells, or an error that suggests the nearest."""
+    known = list(known)
+    if (found := find(name, known)) is not None:
+        return found
+    spellings = {spelling(entry): entry for entry in known}
+    near = difflib.get_close_matches(spelling(name), spellings, n=1)
+    hint = (
+        f"Did you mean '{spellings[near[0]]}'?" if near else f"Choose from {', '.join(known[:30])}."
+    )
+    raise UserError(f"Unknown {kind} '{name}'. {hint}")

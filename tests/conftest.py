@@ -1,0 +1,20 @@
+import os
+from pathlib import Path
+
+import pytest
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("SEGFRONT_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    """The folder that holds cherry, marble and camvid."""
+    folder = os.environ.get("SEGFRONT_TEST_DATA")
+    if not folder:
+        pytest.skip("SEGFRONT_TEST_DATA is not set")
+    return Path(folder).resolve()
