@@ -1,0 +1,1 @@
+"""How a predicted mask is compared with the truth. No torch."""

@@ -1,0 +1,92 @@
+"""Each metric for one image. `None` means not defined, which depends on the truth alone."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from trainables.metrics.components import count_preserved
+from trainables.metrics.forms import Forms, count
+
+
+def precision(truth: Forms, prediction: Forms) -> float:
+    return _share(prediction.bits, truth.bits) if prediction.area else float(not truth.area)
+
+
+def recall(truth: Forms, prediction: Forms) -> float | None:
+    return _share(truth.bits, prediction.bits) if truth.area else None
+
+
+def ts_iou(truth: Forms, prediction: Forms) -> float | None:
+    """Branch paper, Eq. 6."""
+    return _iou(truth.thin, prediction.thin) if truth.thin.any() else None
+
+
+def cpr(truth: Forms, prediction: Forms) -> float | None:
+    """Branch paper, Eq. 7."""
+    if not truth.area:
+        return None
+    overlap = truth.unpack(truth.bits & prediction.bits)
+    return count_preserved(truth.components, prediction.components, overlap) / len(truth.components)
+
+
+def boundary_f1(truth: Forms, prediction: Forms) -> float:
+    if not (truth.contour.any() or prediction.contour.any()):
+        return 1.0
+    return _harmonic_mean(
+        _share(prediction.contour, truth.near_contour),
+        _share(truth.contour, prediction.near_contour),
+    )
+
+
+def cl_dice(truth: Forms, prediction: Forms) -> float:
+    """Shit et al., CVPR 2021."""
+    if not (truth.area or prediction.area):
+        return 1.0
+    return _harmonic_mean(
+        _share(prediction.skeleton, truth.bits), _share(truth.skeleton, prediction.bits)
+    )
+
+
+def component_error(truth: Forms, prediction: Forms) -> float:
+    return float(abs(len(truth.components) - len(prediction.components)))
+
+
+def component_count_ratio(truth: Forms, prediction: Forms) -> float:
+    fewer, more = sorted([len(truth.components), len(prediction.components)])
+    return fewer / more if more else 1.0
+
+
+def _iou(a: np.ndarray, b: np.ndarray) -> float:
+    union = count(a | b)
+    return count(a & b) / union if union else 1.0
+
+
+def _dice(a: np.ndarray, b: np.ndarray) -> float:
+    both = count(a) + count(b)
+    return 2 * count(a & b) / both if both else 1.0
+
+
+def _share(part: np.ndarray, inside: np.ndarray) -> float:
+    return count(part & inside) / max(count(part), 1)
+
+
+def _harmonic_mean(a: float, b: float) -> float:
+    return 2 * a * b / (a + b) if a + b else 0.0
+
+
+DEFINITIONS: dict[str, Callable[[Forms, Forms], float | None]] = {
+    "iou": lambda y, p: _iou(y.bits, p.bits),
+    "dice": lambda y, p: _dice(y.bits, p.bits),
+    "precision": precision,
+    "recall": recall,
+    "ts_iou": ts_iou,
+    "cpr": cpr,
+    "boundary_f1": boundary_f1,
+    "skeleton_similarity": lambda y, p: _dice(y.skeleton, p.skeleton),
+    "cl_dice": cl_dice,
+    "component_error": component_error,
+    "opened_iou": lambda y, p: _iou(y.opened, p.opened),
+    "component_count_ratio": component_count_ratio,
+    "boundary_iou": lambda y, p: _iou(y.inner_contour, p.inner_contour),
+    "skeleton_iou": lambda y, p: _iou(y.skeleton, p.skeleton),
+}

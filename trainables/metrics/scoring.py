@@ -1,0 +1,85 @@
+"""Scoring predictions against the truth: per image, then averaged."""
+
+import math
+from collections.abc import Callable, Iterable, Mapping
+from statistics import fmean
+
+import numpy as np
+
+from spaces.errors import UserError
+from spaces.metrics import COSTS, METRICS, PAPER_SCRIPT, STANDARD, Metric
+from trainables.metrics.definitions import DEFINITIONS
+from trainables.metrics.forms import Forms
+from trainables.own_names import check_own_name
+
+Scores = dict[str, float | None]
+
+# Besides metrics and costs, these name objectives or columns of a run's tables.
+_RESERVED = ("pareto", "loss", "soft_iou", "trial_id", "image", "split")
+
+
+class Truth(Forms):
+    """A true mask, prepared once for every prediction that is scored against it."""
+
+    def __init__(
+        self, foreground: np.ndarray, ignored: np.ndarray | None = None, thin_width: int = 5
+    ) -> None:
+        super().__init__(foreground, thin_width)
+        self._ignored_bits = None if ignored is None else np.packbits(ignored)
+        self._clear_ignored(self)
+
+    @property
+    def ignored(self) -> np.ndarray | None:
+        return None if self._ignored_bits is None else self.unpack(self._ignored_bits)
+
+    def counterpart(self, prediction: np.ndarray) -> Forms:
+        """`prediction` as it is compared with this truth."""
+        if prediction.shape != self.shape:
+            raise ValueError(f"The prediction is {prediction.shape}, the truth {self.shape}.")
+        forms = Forms(prediction, self.thin_width)
+        self._clear_ignored(forms)
+        return forms
+
+    def _clear_ignored(self, forms: Forms) -> None:
+        if self._ignored_bits is not None:
+            forms.bits &= ~self._ignored_bits
+
+
+def score(truth: Truth, prediction: np.ndarray, names: Iterable[str] = STANDARD) -> Scores:
+    """The named metrics for one boolean mask. Ignored pixels are background in both masks."""
+    predicted = truth.counterpart(prediction)
+    return {name: DEFINITIONS[name](truth, predicted) for name in names}
+
+
+def mean_scores(rows: Iterable[Mapping[str, float | None]]) -> Scores:
+    """Each metric's mean over the images for which it is defined."""
+    defined: dict[str, list[float]] = {}
+    for row in rows:
+        for name, value in row.items():
+            defined.setdefault(name, []).extend(() if value is None else (value,))
+    return {name: fmean(values) if values else None for name, values in defined.items()}
+
+
+def add_metric(
+    name: str,
+    function: Callable[[np.ndarray, np.ndarray], float | None],
+    higher_is_better: bool = True,
+) -> None:
+    """Add a metric: `function(truth, prediction)` on two boolean masks of one image.
+
+    It returns `None` where the metric is not defined. That should depend on the truth alone, so
+    that all trials are averaged over the same images.
+    """
+    check_own_name("metric", name, (*STANDARD, *PAPER_SCRIPT, *COSTS, *_RESERVED))
+
+    def definition(truth: Forms, prediction: Forms) -> float | None:
+        value = function(truth.foreground, prediction.foreground)
+        if value is not None and not math.isfinite(value):
+            raise UserError(
+                f"The metric '{name}' returned {value}. Return a finite number, or None for an "
+                "image on which it is not defined."
+            )
+        return None if value is None else float(value)
+
+    DEFINITIONS[name] = definition
+    METRICS[name] = Metric("Added by a plugin", higher_is_better)
