@@ -1,0 +1,30 @@
+"""The limits that `front` and `pick` share."""
+
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+SUFFIXES = {"k": "e3", "m": "e6"}
+
+
+def _count(text: str) -> float:
+    suffix = SUFFIXES.get(text[-1:].lower())
+    try:
+        return float(text[:-1] + suffix if suffix else text)
+    except ValueError:
+        raise click.BadParameter(
+            f"'{text}' is not a number such as 500000, 500k or 2.5M."
+        ) from None
+
+
+def limit_options(function: Callable[..., Any]) -> Callable[..., Any]:
+    options = [
+        click.option("--max-gflops", type=float, help="Most GFLOPs per image."),
+        click.option("--max-params", type=_count, metavar="N", help="Most parameters, as 2.5M."),
+        click.option("--max-latency-ms", type=float, help="Longest prediction time in the run."),
+        click.option("--min-recall", type=float, help="Least validation recall, from 0 to 1."),
+    ]
+    for option in reversed(options):
+        function = option(function)
+    return function

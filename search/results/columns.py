@@ -1,0 +1,40 @@
+"""Moving between Arrow and NumPy without pandas.
+
+`to_numpy`, `pa.array` and `Table.take` on a list each import pandas when it is installed, which
+takes as long as the rest of `segfront front`.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+
+
+def numbers(table: pa.Table, column: str) -> np.ndarray:
+    """A column as floats, with NaN for null."""
+    return np.array(table[column].to_pylist(), dtype=float)
+
+
+def dense(column: pa.ChunkedArray) -> np.ndarray:
+    """A long numeric column that has no nulls, in its own type."""
+    chunks = [np.from_dlpack(chunk) for chunk in column.chunks if len(chunk)]
+    return np.concatenate(chunks) if chunks else np.zeros(0, np.int64)
+
+
+def rows_at(table: pa.Table, positions: np.ndarray | Sequence[int]) -> pa.Table:
+    indices = np.ascontiguousarray(positions, dtype=np.int64)
+    buffers = [None, pa.py_buffer(indices)]
+    return table.take(pa.Array.from_buffers(pa.int64(), len(indices), buffers))
+
+
+def rows_where(table: pa.Table, keep: np.ndarray | Sequence[bool]) -> pa.Table:
+    return rows_at(table, np.flatnonzero(keep))
+
+
+def completed(trials: pa.Table) -> pa.Table:
+    return rows_where(trials, [status == "completed" for status in trials["status"].to_pylist()])
+
+
+def varying(table: pa.Table, columns: Sequence[str]) -> list[str]:
+    """Those of `columns` that hold more than one value, nulls aside."""
+    return [name for name in columns if len(table[name].drop_null().unique()) > 1]

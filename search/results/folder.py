@@ -1,0 +1,150 @@
+"""Opening a run folder. Only YAML and Parquet are read, so opening one runs no code from it."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Unpack
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import yaml
+
+from search.results.columns import completed, rows_where
+from search.results.front import nondominated
+from search.results.limits import Limits, bounds_of, excess
+from search.results.objectives import Objective, resolve
+from search.results.pick import Pick, choose
+from spaces.errors import UserError
+
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Run:
+    """A run folder. Each table is read at its first use; `load_run` again for newer rows."""
+
+    path: Path
+    info: dict[str, Any] = field(repr=False)
+
+    @cached_property
+    def trials(self) -> pa.Table:
+        return self._read("trials")
+
+    @cached_property
+    def pareto(self) -> pa.Table:
+        return self._read("pareto")
+
+    @cached_property
+    def epochs(self) -> pa.Table:
+        return self._read("epochs")
+
+    @cached_property
+    def images(self) -> pa.Table:
+        return self._read("images")
+
+    @cached_property
+    def split(self) -> pa.Table:
+        return self._read("split")
+
+    def objectives(self, names: str | Sequence[str] | None = None) -> list[Objective]:
+        """The objectives in `names`, a list or a text with commas. Default: the run's own."""
+        if not names or names == "pareto":
+            return resolve(self.info["objectives"], self.info["metrics"])
+        chosen = resolve(
+            names.split(",") if isinstance(names, str) else names, self.info["metrics"]
+        )
+        done = completed(self.trials)
+        for objective in chosen:
+            if 0 < len(done) == done[objective.column].null_count:
+                raise UserError(f"No trial of this run has a value for {objective.column}.")
+        return chosen
+
+    def front(
+        self, objectives: str | Sequence[str] | None = None, **limits: Unpack[Limits]
+    ) -> pa.Table:
+        """The front of the completed trials within `limits`, by `gflops`."""
+        done = completed(self.trials)
+        within = rows_where(done, excess(done, bounds_of(limits)) == 0)
+        return nondominated(within, self.objectives(objectives))
+
+    def pick(self, by: str | None = None, **limits: Unpack[Limits]) -> Pick:
+        """The saved model that is best `by` a metric or cost within `limits`.
+
+        `by` defaults to the run's first metric; with no limit either, this is the front's knee.
+        """
+        bounds, ranking = bounds_of(limits), self.objectives([by])[0] if by else None
+        done = completed(self.trials)
+        if not len(done):
+            raise UserError(f"{self.path} has no completed trial yet. See `segfront status`.")
+        return choose(done, self.objectives(), self.saved_trials(), ranking, bounds)
+
+    def query(self, sql: str) -> pa.Table:
+        """The result of DuckDB SQL over `trials`, `pareto`, `epochs`, `images` and `split`."""
+        from search.results.query import query
+
+        return query([self.path], sql)
+
+    def saved_trials(self) -> set[int]:
+        """The trials whose weights are in the folder now."""
+        files = (self.path / "models").glob("*.safetensors")
+        return {int(file.stem) for file in files if file.stem.isdecimal()}
+
+    def model_path(self, trial_id: int) -> Path:
+        """A trial's weights, or an error that says why there are none."""
+        path = self.path / "models" / f"{trial_id}.safetensors"
+        if path.is_file():
+            return path
+        ids = self.trials["trial_id"].to_pylist()
+        if trial_id not in ids:
+            cause = "there is no such trial"
+        elif (status := self.trials["status"][ids.index(trial_id)].as_py()) != "completed":
+            cause = f"its status is {status}, and only completed trials are saved"
+        elif trial_id in self.front()["trial_id"].to_pylist():
+            cause = f"models/{path.name} is missing from the folder"
+        else:
+            cause = "it is not on the front, and the run was not started with --keep-models all"
+        saved = [str(trial) for trial in sorted(self.saved_trials())]
+        listed = ", ".join(saved[:20]) + (", ..." if len(saved) > 20 else "")
+        raise UserError(
+            f"{self.path} has no weights for trial {trial_id}: {cause}. "
+            f"Trials with weights: {listed or 'none'}."
+        )
+
+    def _read(self, name: str) -> pa.Table:
+        path = self.path / f"{name}.parquet"
+        try:
+            with path.open("rb") as file:
+                return pq.ParquetFile(file).read()
+        except (FileNotFoundError, pa.ArrowInvalid) as error:
+            raise UserError(
+                f"{path} is missing or damaged ({error}). Copy it again, or repeat the run's "
+                "command, which writes it anew from study.db."
+            ) from None
+
+
+def load_run(path: str | os.PathLike[str]) -> Run:
+    """Open the folder that a search wrote or is writing."""
+    folder = Path(path)
+    file = folder / "run.yaml"
+    if not file.is_file():
+        cause = "it has no run.yaml" if folder.is_dir() else "there is no such folder"
+        inside = [str(found.parent) for found in sorted(folder.glob("*/run.yaml"))]
+        hint = (
+            f"Runs in it: {', '.join(inside[:5])}." if inside else "Give a search's --out folder."
+        )
+        raise UserError(f"{folder} is not a run folder: {cause}. {hint}")
+    try:
+        info = yaml.safe_load(file.read_bytes())
+    except yaml.YAMLError as error:
+        raise UserError(f"{file} is damaged: {error}") from None
+    version = info.get("format_version") if isinstance(info, dict) else None
+    if not isinstance(version, int):
+        raise UserError(f"{folder} is not a run folder: its run.yaml has no format_version.")
+    if version > FORMAT_VERSION:
+        raise UserError(
+            f"{folder} has format version {version}, and this segfront reads up to "
+            f"{FORMAT_VERSION}. Upgrade segfront to open it."
+        )
+    return Run(folder, info)

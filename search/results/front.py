@@ -1,0 +1,31 @@
+"""The Pareto front of a table of trials."""
+
+from collections.abc import Mapping, Sequence
+
+import moocore
+import numpy as np
+import pyarrow as pa
+
+from search.results.columns import completed, rows_where
+from search.results.objectives import Objective, merits, resolve
+
+
+def front_of(trials: pa.Table, objectives: Sequence[str], metrics: Mapping[str, str]) -> pa.Table:
+    """The completed trials that no other dominates, by `gflops`. Exact ties are all kept."""
+    return nondominated(completed(trials), resolve(objectives, metrics))
+
+
+def nondominated(trials: pa.Table, objectives: Sequence[Objective]) -> pa.Table:
+    if not len(trials):
+        return trials
+    # Ranks dominate as the values do, and are finite where a score is undefined.
+    ranks = [np.unique(column, return_inverse=True)[1] for column in merits(trials, objectives).T]
+    keep = moocore.is_nondominated(np.column_stack(ranks), maximise=True, keep_weakly=True)
+    return rows_where(trials, keep).sort_by([("gflops", "ascending"), ("trial_id", "ascending")])
+
+
+def shown_columns(objectives: Sequence[str], metrics: Mapping[str, str]) -> list[str]:
+    """The columns that say most about a front in the width of a terminal."""
+    goals = sorted(resolve(objectives, metrics), key=lambda goal: not goal.is_cost)
+    model = ["trial_id", "head", "backbone", "resolution", "decoder_width", "gflops"]
+    return list(dict.fromkeys([*model, *(goal.column for goal in goals)]))

@@ -1,0 +1,114 @@
+"""Bootstrap intervals of validation scores, and which differences they leave in doubt."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from search.results.columns import dense
+from search.results.folder import Run
+from search.results.objectives import Objective, merits
+from search.results.query import query
+
+RESAMPLES = 1000
+TAIL = 0.025  # On each side of a 95% interval.
+FEWEST_UNITS = 5  # With fewer, resampling says nothing about other images.
+
+
+@dataclass(frozen=True)
+class Uncertainty:
+    """For each trial of a front, in its order."""
+
+    intervals: list[dict[str, tuple[float, float]]]
+    """The 95% interval of each metric that has one, by name."""
+    no_better_than: list[int | None]
+    """The cheapest cheaper trial that it does not clearly beat on any metric."""
+
+
+def uncertainty(run: Run, front: pa.Table, objectives: Sequence[Objective]) -> Uncertainty:
+    metrics = [goal for goal in objectives if not goal.is_cost]
+    ids = front["trial_id"].to_pylist()
+    intervals: list[dict[str, tuple[float, float]]] = [{} for _ in ids]
+    if not ids or not metrics:
+        return Uncertainty(intervals, [None] * len(ids))
+    gains = []
+    for goal, (sums, counts) in zip(metrics, _unit_scores(run, ids, metrics), strict=True):
+        means = resampled_means(sums, counts)
+        for interval, (low, high) in zip(intervals, _ends(means).tolist(), strict=True):
+            if not np.isnan(low):
+                interval[goal.name] = (low, high)
+        if front[goal.column].null_count < len(front):
+            gains.append(goal.sign * means)
+    costs = [goal for goal in objectives if goal.is_cost] or [Objective("gflops", False)]
+    rivals = _cheaper_equals(gains, -merits(front, costs))
+    return Uncertainty(intervals, [None if rival is None else ids[rival] for rival in rivals])
+
+
+def resampled_means(sums: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """(trials, RESAMPLES) means, from the (trials, units) sums and counts of defined scores.
+
+    Every trial gets the same resamples, so the differences between rows are paired. A trial
+    that lacks some unit's scores, or has too few, gets NaN.
+    """
+    scored = counts.any(axis=0)
+    sums, counts = sums[:, scored], counts[:, scored]
+    means = np.full((len(sums), RESAMPLES), np.nan)
+    units = sums.shape[1]
+    if units >= FEWEST_UNITS:
+        draws = np.random.default_rng(0).integers(units, size=(RESAMPLES, units), dtype=np.int32)
+        times = np.array([np.bincount(row, minlength=units) for row in draws], np.float32).T
+        whole = counts.all(axis=1)
+        means[whole] = (sums[whole] @ times) / (counts[whole] @ times)
+    return means
+
+
+def _ends(means: np.ndarray) -> np.ndarray:
+    cut = int(TAIL * RESAMPLES)
+    return np.sort(means, axis=1)[:, [cut, -1 - cut]]
+
+
+def _cheaper_equals(gains: list[np.ndarray], costs: np.ndarray) -> list[int | None]:
+    known = np.all([~np.isnan(gain[:, 0]) for gain in gains], axis=0) & np.ones(len(costs), bool)
+    found = []
+    for trial, cost in enumerate(costs):
+        cheaper = (costs <= cost).all(axis=1) & (costs < cost).any(axis=1)
+        rivals = np.flatnonzero(cheaper & known & known[trial])
+        for gain in gains:
+            # The interval of the difference reaches zero when more than its tail is there.
+            rivals = rivals[(gain[rivals] >= gain[trial]).sum(axis=1) > TAIL * RESAMPLES]
+        found.append(int(rivals[costs[rivals, 0].argmin()]) if rivals.size and gains else None)
+    return found
+
+
+def _unit_scores(
+    run: Run, ids: list[int], metrics: Sequence[Objective]
+) -> list[tuple[np.ndarray, np.ndarray]]:
+    """For each metric, the sum and count of each trial's validation scores in each unit.
+
+    A unit is an image, or a whole group of them: frames of one tree are not independent.
+    """
+    names = ['"' + goal.name.replace('"', '""') + '"' for goal in metrics]
+    scores = ", ".join(f"coalesce(images.{name}, 'nan')::FLOAT" for name in names)
+    table = query(
+        [run.path],
+        f"""
+        WITH units AS (
+            SELECT image, dense_rank() OVER (ORDER BY coalesce("group"::TEXT, name)) AS unit
+            FROM split
+        )
+        SELECT trial_id, unit, {scores} FROM images JOIN units USING (image)
+        WHERE split = 'val' AND trial_id IN ({", ".join(map(str, ids))})
+        """,
+        views=("images", "split"),
+    )
+    trial, unit, *values = (dense(column) for column in table.columns)
+    order = np.argsort(ids)
+    _, unit = np.unique(unit, return_inverse=True)
+    shape = (len(ids), int(unit.max(initial=0)) + 1)
+    cell = order[np.searchsorted(ids, trial, sorter=order)] * shape[1] + unit
+
+    def total(weights: np.ndarray) -> np.ndarray:
+        return np.bincount(cell, weights, shape[0] * shape[1]).reshape(shape).astype(np.float32)
+
+    return [(total(np.nan_to_num(value)), total(~np.isnan(value))) for value in values]

@@ -1,0 +1,50 @@
+"""How models and metrics are named for people."""
+
+import shlex
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from spaces.backbones import BACKBONES
+from spaces.candidate import NO_BACKBONE
+from spaces.heads import HEADS
+
+TITLES = {
+    "iou": "IoU",
+    "ts_iou": "TS-IoU",
+    "cpr": "CPR",
+    "boundary_f1": "Boundary F1",
+    "cl_dice": "clDice",
+    "soft_iou": "Soft IoU",
+    "opened_iou": "Opened IoU",
+    "boundary_iou": "Boundary IoU",
+    "skeleton_iou": "Skeleton IoU",
+    "gflops": "GFLOPs",
+    "params": "Parameters",
+    "latency_ms": "Latency (ms)",
+}
+
+
+def title(name: str) -> str:
+    """A metric, cost or space key as a heading."""
+    return TITLES.get(name) or name.replace("_", " ").capitalize()
+
+
+def head_title(head: str) -> str:
+    return HEADS[head].title if head in HEADS else head
+
+
+def backbone_title(backbone: str | None) -> str:
+    """The papers' spelling, or nothing for a head that has no backbone."""
+    if backbone in (None, NO_BACKBONE):
+        return ""
+    return BACKBONES[backbone].title if backbone in BACKBONES else str(backbone)
+
+
+def model_title(row: Mapping[str, Any]) -> str:
+    return " · ".join(filter(None, [head_title(row["head"]), backbone_title(row["backbone"])]))
+
+
+def export_command(folder: Path, trial_id: int) -> str:
+    run = shlex.quote(str(folder))
+    return f"segfront export {run} --trial {trial_id} --out trial-{trial_id}.onnx"

@@ -1,0 +1,61 @@
+"""SQL over the Parquet files of one run or several."""
+
+import glob
+from collections.abc import Sequence
+from pathlib import Path
+
+import duckdb
+import pyarrow as pa
+
+from spaces.errors import UserError
+
+VIEWS = ("trials", "pareto", "epochs", "images", "split")
+
+
+def query(folders: Sequence[Path], sql: str, views: Sequence[str] = VIEWS) -> pa.Table:
+    """The result of `sql`. Each view has its file's columns, then `run`, the folder."""
+    # DuckDB would otherwise download extensions, and read Python variables as tables.
+    config: dict = {"autoinstall_known_extensions": False}
+    with duckdb.connect(config=config) as database:
+        database.execute("SET python_enable_replacements = false; SET enable_progress_bar = false")
+        try:
+            _refuse_writing(database.extract_statements(sql))
+            for view in views:
+                files = (_select(folder, view) for folder in folders)
+                database.execute(f"CREATE VIEW {view} AS {' UNION ALL BY NAME '.join(files)}")
+            table = database.sql(sql).to_arrow_table()
+        except duckdb.Error as error:
+            raise UserError(f"{error}\nThe views are {', '.join(views)}.") from None
+    return table.rename_columns(_distinct(table.column_names))
+
+
+def _distinct(names: list[str]) -> list[str]:
+    """A join can repeat a name, and a row as a mapping would then lose a column."""
+    distinct: list[str] = []
+    for name in names:
+        while name in distinct:
+            name += "_"
+        distinct.append(name)
+    return distinct
+
+
+def _refuse_writing(statements: list[duckdb.Statement]) -> None:
+    """COPY, EXPORT and ATTACH could overwrite a run's files. CREATE stays in memory."""
+    kinds = [statement.type.name for statement in statements]
+    if kinds[-1:] != ["SELECT"] or not {"SELECT", "CREATE"}.issuperset(kinds):
+        raise UserError(
+            "A query only reads: give a SELECT, DESCRIBE or SUMMARIZE statement. "
+            "To save its result, add --format csv and redirect the output."
+        )
+
+
+def _select(folder: Path, view: str) -> str:
+    # DuckDB reads a path as a glob pattern, and a folder named `seed=1` as a column.
+    file = _literal(glob.escape(str(folder.absolute() / f"{view}.parquet")))
+    source = f"read_parquet({file}, hive_partitioning = false)"
+    return f"SELECT *, {_literal(str(folder))} AS run FROM {source}"
+
+
+def _literal(text: str) -> str:
+    # A view cannot take bound parameters.
+    return "'" + text.replace("'", "''") + "'"
