@@ -1,0 +1,51 @@
+"""The heads: decoders over a backbone, whole networks, and vegetation indices."""
+
+from dataclasses import dataclass
+
+from spaces.names import lookup
+
+
+@dataclass(frozen=True)
+class Head:
+    title: str
+    takes_backbone: bool = True
+    trains: bool = True
+    multiple: int = 32  # The resolution is a multiple of this,
+    smallest: int = 32  # and at least this.
+    deepest: int = 32  # The stride of the last backbone stage that it reads.
+    output_stride: int = 32  # Stages past this stride are dilated instead of strided.
+    pools_globally: bool = False  # It has a BatchNorm over a 1x1 map.
+    operations: int = 0  # For an index: the arithmetic of its formula, per pixel.
+
+
+def _index(title: str, operations: int) -> Head:
+    return Head(title, takes_backbone=False, trains=False, multiple=1, operations=operations)
+
+
+HEADS = {
+    "unet": Head("U-Net"),
+    "unetplusplus": Head("U-Net++"),
+    "deeplabv3": Head("DeepLabV3", output_stride=8, pools_globally=True),
+    "deeplabv3plus": Head("DeepLabV3+", output_stride=16, pools_globally=True),
+    "fpn": Head("FPN", smallest=64),  # Its GroupNorm needs more than a 1x1 map.
+    "pspnet": Head("PSPNet", deepest=8),
+    "linknet": Head("LinkNet"),
+    "manet": Head("MAnet"),
+    "segformer": Head("SegFormer"),
+    "upernet": Head("UPerNet", pools_globally=True),
+    "un1": Head("UN1", takes_backbone=False, multiple=16),
+    "un2": Head("UN2", takes_backbone=False, multiple=16),
+    "un3": Head("UN3", takes_backbone=False, multiple=16),
+    "un4": Head("UN4", takes_backbone=False, multiple=16),
+    "segnet": Head("SegNet", takes_backbone=False),
+    "exg": _index("ExG", 6),
+    "exgr": _index("ExGR", 7),
+    "vari": _index("VARI", 4),
+    "ndi": _index("NDI", 3),
+    "gli": _index("GLI", 7),
+}
+
+
+def head_name(text: str) -> str:
+    """The canonical name of a head, however it is spelled."""
+    return lookup("head", text, HEADS)

@@ -1,0 +1,1 @@
+"""The networks that are searched, and what they cost."""

@@ -1,0 +1,115 @@
+"""Counting FLOPs with fvcore on the meta device, where even the largest network takes no memory."""
+
+import math
+import re
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+from torch.overrides import TorchFunctionMode
+
+from spaces.candidate import Architecture
+from spaces.errors import UserError
+from trainables.models.build import build_model
+from trainables.models.shapes import shapes_only
+
+with warnings.catch_warnings(action="ignore", category=FutureWarning):  # It uses torch.jit.script.
+    from fvcore.nn import FlopCountAnalysis
+    from fvcore.nn.jit_handles import get_shape
+
+MATRIX_OPERATOR = re.compile(r"conv|mm$|mv$|matmul|dot|einsum|attention|::linear|::bilinear|fft")
+
+
+def trace(architecture: Architecture) -> tuple[float, int, float]:
+    """GFLOPs, parameters, and megabytes of activations for one image."""
+    with shapes_only():
+        model = build_model(architecture, pretrained=False)
+    return _measure(model.eval(), torch.zeros(1, 3, *[architecture.resolution] * 2, device="meta"))
+
+
+def _measure(model: nn.Module, images: Tensor) -> tuple[float, int, float]:
+    analysis = FlopCountAnalysis(model, images)
+    analysis.unsupported_ops_warnings(False).uncalled_modules_warnings(False)
+    analysis.set_op_handle("aten::scaled_dot_product_attention", _attention_flops)
+    mode = _Tracing()
+    keeping = torch.autograd.graph.saved_tensors_hooks(mode.keep, lambda tensor: tensor)
+    with warnings.catch_warnings(action="ignore"), torch.enable_grad(), keeping, mode:
+        flops = analysis.total()
+    if missed := [name for name in analysis.unsupported_ops() if MATRIX_OPERATOR.search(name)]:
+        raise UserError(f"fvcore cannot count its operator {', '.join(missed)}")
+    for parameter in model.parameters():
+        mode.kept.pop(parameter.untyped_storage(), None)
+    params = sum(p.numel() for p in model.parameters() if p.requires_grad)
+    return float(flops) / 1e9, params, sum(mode.kept.values()) / 1e6
+
+
+def _attention_flops(inputs: list[Any], outputs: list[Any]) -> int:
+    """Queries times keys, then weights times values."""
+    query, key, value = (get_shape(tensor) for tensor in inputs[:3])
+    return math.prod(query[:-1]) * key[-2] * (query[-1] + value[-1])
+
+
+class _Tracing(TorchFunctionMode):
+    """Makes meta tensors traceable, and tallies what autograd keeps."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.kept: dict[torch.UntypedStorage, int] = {}
+
+    def keep(self, tensor: Tensor) -> Tensor:
+        storage = tensor.untyped_storage()
+        self.kept[storage] = storage.nbytes()
+        return tensor
+
+    def __torch_function__(
+        self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        kwargs = kwargs or {}
+        # On meta tensors the tracer records convolutions in a form that fvcore cannot read.
+        if func is torch.conv2d:
+            return _convolution(*args, **kwargs)
+        if func is torch.conv_transpose2d:
+            x, weight, bias, stride, padding, extra, groups, dilation = args
+            return _convolution(x, weight, bias, stride, padding, dilation, groups, extra)
+        if func is F.scaled_dot_product_attention:
+            # Real kernels keep their inputs only. Meta's would also keep the attention matrix.
+            for tensor in args[:3]:
+                self.keep(tensor)
+            with torch.autograd.graph.saved_tensors_hooks(lambda x: x, lambda x: x):
+                return func(*args, **kwargs)
+        return func(*args, **kwargs)
+
+
+def _convolution(
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    stride: Any = 1,
+    padding: Any = 0,
+    dilation: Any = 1,
+    groups: int = 1,
+    output_padding: Any = None,
+) -> Tensor:
+    stride, padding, dilation, extra = (
+        [value] * 2 if isinstance(value, int) else value
+        for value in (stride, padding, dilation, output_padding or 0)
+    )
+    transposed = output_padding is not None
+    return torch._convolution(
+        x,
+        weight,
+        bias,
+        stride,
+        padding,
+        dilation,
+        transposed,
+        extra,
+        groups,
+        False,
+        False,
+        True,
+        True,
+    )
