@@ -1,0 +1,127 @@
+"""A table of trained configurations, on which a search can be replayed without training."""
+
+import csv
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import moocore
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Epoch:
+    values: tuple[float, ...]
+    signal: float
+    seconds: float  # Of all epochs so far.
+
+
+@dataclass(frozen=True)
+class Row:
+    """One configuration. Its last epoch is its result, unless it `failed`."""
+
+    cost: float
+    epochs: Sequence[Epoch]
+    failed: bool = False
+
+    @property
+    def values(self) -> tuple[float, ...]:
+        return (*self.epochs[-1].values, self.cost)
+
+
+@dataclass(frozen=True)
+class Table:
+    keys: Sequence[str]
+    maximize: Sequence[bool]  # Of the qualities. The cost follows them and is minimised.
+    rows: Mapping[tuple, Row]
+
+    @cached_property
+    def choices(self) -> dict[str, list]:
+        columns = zip(*self.rows, strict=True)
+        return {key: sorted(set(column)) for key, column in zip(self.keys, columns, strict=True)}
+
+    @cached_property
+    def total_seconds(self) -> float:
+        return sum(row.epochs[-1].seconds for row in self.rows.values())
+
+    def find(self, params: Mapping[str, Any]) -> Row | None:
+        return self.rows.get(tuple(params[key] for key in self.keys))
+
+    def cost(self, params: Mapping[str, Any]) -> float | None:
+        row = self.find(params)
+        return None if row is None else row.cost
+
+    def share(self, rows: Iterable[Row]) -> float:
+        """The share of the table's hypervolume that these rows reach.
+
+        Each objective is scaled to 0..1 over the table, the cost on a log scale, and the
+        reference point is 1.1 on every axis.
+        """
+        low, span, whole = self._scale
+        return moocore.hypervolume((self._losses(rows) - low) / span, ref=1.1) / whole
+
+    @cached_property
+    def _scale(self) -> tuple[np.ndarray, np.ndarray, float]:
+        losses = self._losses(row for row in self.rows.values() if not row.failed)
+        low, span = losses.min(axis=0), np.ptp(losses, axis=0)
+        span[span == 0] = 1
+        return low, span, moocore.hypervolume((losses - low) / span, ref=1.1)
+
+    def _losses(self, rows: Iterable[Row]) -> np.ndarray:
+        values = np.array([row.values for row in rows])
+        return np.column_stack(
+            [np.where(self.maximize, -1, 1) * values[:, :-1], np.log(values[:, -1])]
+        )
+
+
+def read_table(
+    path: Path,
+    keys: Sequence[str],
+    maximize: Sequence[str],
+    minimize: Sequence[str],
+    cost: str,
+    epoch: str | None = None,
+    seconds: str | None = None,
+    signal: str | None = None,
+) -> Table:
+    """A CSV file with a line for each configuration, or with `epoch` for each of its epochs.
+
+    Without `seconds`, a training takes its cost. Without `signal`, the first quality stands in.
+    A curve that is shorter than the longest, or holds a NaN, is a failed training.
+    """
+    with path.open(encoding="utf-8-sig", newline="") as file:
+        lines = list(csv.DictReader(file))
+    qualities = [*maximize, *minimize]
+    wanted = {*keys, *qualities, cost, *filter(None, [epoch, seconds, signal])}
+    if missing := wanted - set(lines[0] if lines else ()):
+        raise ValueError(f"{path} has no column {', '.join(sorted(missing))}.")
+    columns = [_typed([line[key] for line in lines]) for key in keys]
+    groups: dict[tuple, list[dict]] = {}
+    for key, line in zip(zip(*columns, strict=True), lines, strict=True):
+        groups.setdefault(key, []).append(line)
+    longest = max(map(len, groups.values()))
+    if longest > 1 and not epoch:
+        raise ValueError(f"Lines of {path} share their {', '.join(keys)}. Add a key, or --epoch.")
+    sign, rows = 1 if signal or maximize else -1, {}
+    for key, group in groups.items():
+        group.sort(key=lambda line: float(line[epoch]) if epoch else 0)
+        spent, epochs = 0.0, []
+        for line in group:
+            spent += float(line[seconds]) if seconds else float(line[cost]) / longest
+            values = tuple(float(line[name] or "nan") for name in qualities)
+            epochs.append(Epoch(values, sign * float(line[signal or qualities[0]] or "nan"), spent))
+        failed = len(epochs) < longest or not all(map(math.isfinite, epochs[-1].values))
+        rows[key] = Row(float(group[0][cost]), epochs, failed)
+    return Table(keys, [name in maximize for name in qualities], rows)
+
+
+def _typed(column: list[str]) -> list:
+    for kind in (int, float):
+        try:
+            return [kind(text) for text in column]
+        except ValueError:
+            continue
+    return column

@@ -1,0 +1,1 @@
+"""Which configuration to train next: the most expected hypervolume for the training time."""

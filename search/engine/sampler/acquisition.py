@@ -1,0 +1,134 @@
+"""What training a configuration is worth: expected hypervolume gain for its training time."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+
+import numpy as np
+from scipy.special import ndtr
+
+from search.engine.sampler.encoding import LOG_COST, Encoding, Params
+from search.engine.sampler.forecast import forecast
+from search.engine.sampler.gp import Process, Smoother
+from search.engine.sampler.history import Record
+from search.engine.sampler.hypervolume import OpenRegion, Tail, known_excess, reference_point
+from search.engine.sampler.prior import Hunch
+
+COST_SLOPE = 0.6  # Before any data, a costlier model is expected to be somewhat better.
+TIME_SLOPE = 0.7  # And its training time to grow more slowly than its cost.
+THRIFT = 1.0  # The power of the training time that divides the gain.
+HUNCH = " prior "
+
+
+class Acquisition:
+    """Models fitted to `records`. `pool` is a sample of the space, which sets the scales.
+
+    `cost_sign` is -1 or 1 if the cost is a minimised or maximised objective, and else 0.
+    """
+
+    def __init__(
+        self,
+        records: Sequence[Record],
+        front: Sequence[Record],
+        pool: Sequence[Params],
+        pool_costs: np.ndarray,
+        *,
+        objectives: int,
+        cost_sign: int,
+        describe: Callable[[Params], Params],
+        hunch: Hunch | None,
+    ) -> None:
+        self._objectives, self._cost_sign = objectives, cost_sign
+        self._describe, self._hunch = describe, hunch
+        costs = np.array([record.curve.log_cost for record in records])
+        seen, hints = self._rows([record.params for record in records], costs)
+        sample, sample_hints = self._rows(pool, pool_costs)
+        self._encoding = Encoding(seen + sample, seen)
+        x, sample_x = self._encoding(seen), self._encoding(sample)
+        self._fit_failures(records, x)
+        self._fit_seconds(records, x, costs)
+
+        means, sds = forecast([record.curve for record in records], objectives)
+        running = np.array([record.running for record in records], dtype=bool)
+        self._models, believed, ends = [], [], []
+        for column, (y, sd) in enumerate(zip(means.T, sds.T, strict=True)):
+            known, guess = ~np.isnan(y), self._guess(x, hints, column)
+            model = Process(self._encoding, x[known], y[known], guess[known], _doubt(y, sd)[known])
+            model.expect(x[running & ~known])
+            self._models.append(model)
+            believed.append(model.warp.inverse(model.predict(x[running], guess[running])[0]))
+            # The search avoids bad models, so the worst seen is not the worst there is.
+            mean, sd = model.predict(sample_x, self._guess(sample_x, sample_hints, column))
+            likely = model.warp.inverse(np.quantile(mean - sd, [0.05, 1]))
+            ends.append(np.sort(np.append(y[known], likely))[[0, -1]])
+        finals = np.reshape([record.curve.final for record in front], (-1, objectives))
+        points, extremes = np.vstack([finals, np.transpose(believed)]), np.transpose(ends)
+        if cost_sign:
+            held = np.append([record.curve.log_cost for record in front], costs[running])
+            points = np.column_stack([points, cost_sign * held])
+            all_costs = np.sort(cost_sign * np.append(costs, pool_costs))
+            extremes = np.column_stack([extremes, all_costs[[0, -1]]])
+        self._region = OpenRegion(points, reference_point(extremes))
+
+    def __call__(
+        self, pool: Sequence[Params], log_costs: np.ndarray, seconds_left: float
+    ) -> np.ndarray:
+        """The logarithm of each configuration's worth."""
+        rows, hints = self._rows(pool, log_costs)
+        x = self._encoding(rows)
+        tails: list[Tail] = [
+            partial(model.warp.excess, *model.predict(x, self._guess(x, hints, column)))
+            for column, model in enumerate(self._models)
+        ]
+        if self._cost_sign:
+            tails.append(known_excess(self._cost_sign * log_costs))
+        gain, log_time = self._region.integrate(tails), log_costs
+        if self._failures is not None:
+            risk, sd = self._failures.predict(x)
+            gain = gain * ndtr((0.5 - risk) / (0.5 * sd))
+        if self._seconds is not None:
+            log_time = TIME_SLOPE * log_costs + self._pace + self._seconds.predict(x)[0]
+            # What cannot finish comes last, the quickest first.
+            gain = np.where(np.exp(log_time) <= seconds_left, gain, 0)
+        return np.log(gain + 1e-200) - THRIFT * log_time
+
+    def _rows(
+        self, pool: Sequence[Params], log_costs: np.ndarray
+    ) -> tuple[list[Params], dict[int, np.ndarray]]:
+        rows = [
+            {**self._describe(params), LOG_COST: log_cost}
+            for params, log_cost in zip(pool, log_costs.tolist(), strict=True)
+        ]
+        hints = self._hunch(rows) if self._hunch else {}
+        if hints:  # As a key too, so that the models can learn how far to believe it.
+            for row, hint in zip(rows, np.mean(list(hints.values()), axis=0), strict=True):
+                row[HUNCH] = hint
+        return list(rows), hints
+
+    def _guess(self, x: np.ndarray, hints: dict[int, np.ndarray], column: int) -> np.ndarray:
+        guess = COST_SLOPE * self._encoding.trend(x, LOG_COST)
+        if self._hunch is None or column not in hints:
+            return guess
+        return guess / (1 + self._hunch.trust) + self._hunch.trust * hints[column]
+
+    def _fit_failures(self, records: Sequence[Record], x: np.ndarray) -> None:
+        failed = np.array([record.failed for record in records], dtype=float)
+        told = [r.failed or r.curve.final is not None or bool(r.curve.readings) for r in records]
+        self._failures = None
+        if failed.any():
+            self._failures = Smoother(self._encoding, x[told], failed[told], noise=0.2)
+
+    def _fit_seconds(self, records: Sequence[Record], x: np.ndarray, costs: np.ndarray) -> None:
+        pace = np.log(np.array([r.seconds for r in records], dtype=float)) - TIME_SLOPE * costs
+        timed = ~np.isnan(pace)
+        self._seconds = None
+        if timed.any():
+            self._pace = pace[timed].mean()
+            self._seconds = Smoother(self._encoding, x[timed], pace[timed] - self._pace, noise=0.1)
+
+
+def _doubt(y: np.ndarray, sd: np.ndarray) -> np.ndarray:
+    """The forecasts' variances, relative to a spread that a diverged trial does not inflate."""
+    if not sd.any():
+        return sd
+    spread = np.ptp(np.nanquantile(y, [0.16, 0.84])) / 2
+    return np.minimum(sd / max(spread, 1e-12), 1) ** 2

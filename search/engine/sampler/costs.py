@@ -1,0 +1,95 @@
+"""The known cost of configurations: counted when that is instant, else estimated until needed."""
+
+import math
+from collections.abc import Callable, Collection, Hashable, Sequence
+
+import numpy as np
+from scipy.special import ndtr
+
+from search.engine.sampler.encoding import Encoding, Params
+from search.engine.sampler.gp import Smoother
+
+ZERO_COST = 1e-4  # Where a model without a single multiplication goes on the log scale.
+MOST_POINTS = 300
+
+
+def log_of(cost: float) -> float:
+    return math.log(cost if cost > 0 else ZERO_COST)
+
+
+class Costs:
+    """With `keys`, the cost is slow and depends on these alone; without, it is instant."""
+
+    def __init__(
+        self,
+        cost: Callable[[dict], float | None],
+        keys: Collection[str] | None,
+        limit: float | None,
+        describe: Callable[[Params], Params],
+        partial: bool,
+    ) -> None:
+        self.lazy = keys is not None
+        self._cost, self._keys, self._describe, self._partial = cost, keys, describe, partial
+        self._limit = math.inf if limit is None else log_of(limit)
+        self._counted: dict[Hashable, float | None] = {}
+        self._examples: list[tuple[Params, float]] = []
+
+    def count(self, params: Params) -> float | None:
+        """The exact log cost; None if forbidden; NaN if it needs a key that is not yet known."""
+        identity = self._identity(params)
+        if identity not in self._counted:
+            try:
+                cost = self._cost(dict(params))
+            except (LookupError, TypeError):
+                if not self._partial:
+                    raise
+                cost = math.nan
+            value = None if cost is None else math.nan if math.isnan(cost) else log_of(cost)
+            self._counted[identity] = value
+            if value is not None and math.isfinite(value):
+                self._examples.append((params, value))
+        return self._counted[identity]
+
+    def is_counted(self, params: Params) -> bool:
+        return self._identity(params) in self._counted
+
+    def permits(self, params: Params) -> bool:
+        value = self.count(params)
+        return value is not None and value != math.inf and not value > self._limit
+
+    def may_permit(self, params: Params) -> bool:
+        """The same, short of a slow count."""
+        return (self.lazy and not self.is_counted(params)) or self.permits(params)
+
+    def estimate(self, pool: Sequence[Params]) -> tuple[np.ndarray, np.ndarray]:
+        """Each log cost, exact where counted, and the chance that it is within the limit."""
+        values = np.array([self._counted.get(self._identity(p)) for p in pool], dtype=float)
+        chance, unknown = np.ones(len(pool)), np.flatnonzero(np.isnan(values))
+        if len(unknown):
+            examples = self._examples[-MOST_POINTS:]
+            seen = [self._row(params) for params, _ in examples]
+            asked = [self._row(pool[index]) for index in unknown]
+            encoding = Encoding(seen + asked, seen)
+            x, wanted = encoding(seen), encoding(asked)
+            # Until counts say otherwise, a larger number means a larger network.
+            residual = np.array([value for _, value in examples]) - 0.7 * encoding.trend(x)
+            centre = residual.mean() if examples else min(self._limit, 0)
+            mean, sd = Smoother(encoding, x, residual - centre, 0.003).predict(wanted)
+            values[unknown] = centre + mean + 0.7 * encoding.trend(wanted)
+            chance[unknown] = ndtr((self._limit - values[unknown]) / sd)
+        return np.minimum(values, self._limit), chance
+
+    def forget(self, most: int) -> None:
+        """Drop instant counts once there are too many: continuous keys never repeat."""
+        if not self.lazy and len(self._counted) > most:
+            self._counted.clear()
+            del self._examples[:-MOST_POINTS]
+
+    def _identity(self, params: Params) -> Hashable:
+        if self._keys is None:
+            return frozenset(params.items())
+        return tuple(params.get(key, ...) for key in self._keys)
+
+    def _row(self, params: Params) -> Params:
+        keys = params if self._keys is None else self._keys
+        return {k: v for k, v in self._describe(params).items() if k in keys or k not in params}

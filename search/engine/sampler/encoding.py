@@ -1,0 +1,82 @@
+"""Configurations as vectors, and how much each part is expected to matter before any data."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+Params = Mapping[str, Any]
+
+LOG_COST = " log cost"  # The space keeps it apart from the study's own keys.
+WAVES = np.array([2, 3, 4])
+
+# Prior variance of the additive effect, and squared inverse length scale in the interactions.
+# The keys divide theirs equally. Each is only the centre of a broad prior.
+KEY_TREND, KEY_BEND = (0.6, 0.5), (0.25, 0.15)
+COST_TREND, COST_BEND = (0.3, 0.25), (0.05, 0.02)
+
+
+def is_number(value: Any) -> bool:
+    return isinstance(value, (float, int, np.number)) and math.isfinite(value)
+
+
+class Encoding:
+    """Names are one-hot. A number is a trend and a few waves, so it may also be a mere code.
+
+    `rows` set the ranges. Only the names in `seen` get a column each: a model cannot tell the
+    others apart anyway.
+    """
+
+    def __init__(self, rows: Sequence[Params], seen: Sequence[Params]) -> None:
+        self._ranges: dict[str, tuple[bool, float, float]] = {}
+        self._names: dict[str, dict[Any, int]] = {}
+        for key in sorted({key for row in rows for key in row}):
+            values = {row[key] for row in rows if key in row}
+            if len(values) > 1 and all(map(is_number, values)):
+                low, high = float(min(values)), float(max(values))
+                log = key != LOG_COST and low > 0 and _spread_in_ratios(values)
+                self._ranges[key] = (log, *np.log([low, high])) if log else (log, low, high)
+            elif len(values) > 1 or any(key not in row for row in rows):
+                names = dict.fromkeys(row.get(key, ...) for row in seen)
+                self._names[key] = {name: column for column, name in enumerate(names)}
+        share = 1 / max(1, len({*self._ranges, *self._names} - {LOG_COST}))
+        widths, priors = [], []
+        for key in self._ranges:
+            widths += [1, len(WAVES) + 1]
+            own = [COST_TREND, COST_BEND] if key == LOG_COST else [KEY_TREND, KEY_BEND]
+            priors += list(np.multiply(own, 1 if key == LOG_COST else share))
+        for columns in self._names.values():
+            widths.append(len(columns) + 1)
+            priors.append(np.multiply(KEY_TREND, share))
+        self.groups = np.repeat(np.arange(len(widths)), widths)
+        self.priors = np.reshape(priors, (-1, 2))
+
+    def __call__(self, rows: Sequence[Params]) -> np.ndarray:
+        blocks = [np.empty((len(rows), 0))]
+        for key in self._ranges:
+            unit = self._unit(rows, key)[:, None]
+            waves = np.cos(np.pi * WAVES * np.clip(unit, 0, 1)) * 2 / WAVES
+            blocks += [3 * (unit - 0.5), waves, np.isnan(unit)]
+        for key, columns in self._names.items():
+            block = np.zeros((len(rows), len(columns) + 1))
+            block[np.arange(len(rows)), [columns.get(row.get(key, ...), -1) for row in rows]] = 1
+            blocks.append(block)
+        return np.nan_to_num(np.hstack(blocks))
+
+    def trend(self, x: np.ndarray, key: str | None = None) -> np.ndarray:
+        """One number's trend column, from -1.5 to 1.5, or the sum of all numbers'."""
+        columns = [i * (len(WAVES) + 2) for i, own in enumerate(self._ranges) if key in (own, None)]
+        return x[:, columns].sum(axis=1)
+
+    def _unit(self, rows: Sequence[Params], key: str) -> np.ndarray:
+        log, low, high = self._ranges[key]
+        values = np.array([row.get(key, np.nan) for row in rows], dtype=float)
+        return ((np.log(np.maximum(values, 1e-300)) if log else values) - low) / (high - low)
+
+
+def _spread_in_ratios(values: set[Any]) -> bool:
+    """Whether the middle value is nearer the geometric than the arithmetic centre."""
+    numbers = np.array(list(values), dtype=float)
+    low, middle, high = numbers.min(), np.median(numbers), numbers.max()
+    return bool(abs(middle - np.sqrt(low * high)) < abs(middle - (low + high) / 2))

@@ -1,0 +1,169 @@
+"""The configurations that have not been tried, in a space that may only show itself by use."""
+
+import itertools
+import math
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from optuna.distributions import (
+    BaseDistribution,
+    CategoricalDistribution,
+    FloatDistribution,
+    IntDistribution,
+)
+
+from search.engine.sampler.encoding import Params
+
+MOST_LISTED = 70_000  # A space up to this size is listed, so its end is known exactly.
+MOST_DRAWS = 40  # In a larger one, give up after this many draws for each option wanted.
+
+
+def choices_of(distribution: BaseDistribution) -> Sequence[Any] | None:
+    """Every value, unless there are too many."""
+    if isinstance(distribution, CategoricalDistribution):
+        return distribution.choices
+    assert isinstance(distribution, FloatDistribution | IntDistribution)
+    low, high, step = distribution.low, distribution.high, distribution.step
+    if low == high:
+        return [low]
+    if step is None or (high - low) / step > MOST_LISTED:
+        return None
+    return [min(low + step * index, high) for index in range(round((high - low) / step) + 1)]
+
+
+def draw(distribution: BaseDistribution, count: int, rng: np.random.Generator) -> list[Any]:
+    if isinstance(distribution, CategoricalDistribution):
+        return [
+            distribution.choices[i] for i in rng.integers(len(distribution.choices), size=count)
+        ]
+    assert isinstance(distribution, FloatDistribution | IntDistribution)
+    low, high, step = distribution.low, distribution.high, distribution.step
+    ends = np.array([low, high]) + np.array([-0.5, 0.5]) * (step or 0)
+    unit = rng.random(count)
+    values = (
+        ends[0] * (ends[1] / ends[0]) ** unit if distribution.log else ends[0] + np.ptp(ends) * unit
+    )
+    if step:
+        values = low + step * np.round((values - low) / step)
+    return np.clip(values, low, high).astype(type(low)).tolist()
+
+
+def contains(distribution: BaseDistribution, value: Any) -> bool:
+    if isinstance(distribution, CategoricalDistribution):
+        return value in distribution.choices
+    assert isinstance(distribution, FloatDistribution | IntDistribution)
+    steps = (value - distribution.low) / distribution.step if distribution.step else 0
+    return distribution.low <= value <= distribution.high and abs(steps - round(steps)) < 1e-8
+
+
+class Tried:
+    """The configurations of a study's trials.
+
+    An objective that asked for some keys would ask for the same again, given the same answers.
+    So a configuration is a repeat as soon as it holds all of a trial's parameters.
+    """
+
+    def __init__(self, trials: Iterable[Params] = ()) -> None:
+        self._by_keys: dict[tuple[str, ...], set[tuple]] = {}
+        for params in filter(None, trials):
+            self._by_keys.setdefault(tuple(params), set()).add(tuple(params.values()))
+
+    def __contains__(self, params: Params) -> bool:
+        return any(
+            tuple([params.get(key, ...) for key in keys]) in values
+            for keys, values in self._by_keys.items()
+        )
+
+
+def conditions_in(trials: Sequence[Params]) -> dict[str, tuple[str, frozenset]]:
+    """For each key that some trials lack: an earlier key, and its values that switch it off."""
+    conditions = {}
+    for key in dict.fromkeys(key for params in trials for key in params):
+        having = [params for params in trials if key in params]
+        lacking = [params for params in trials if key not in params]
+        earlier = itertools.takewhile(key.__ne__, having[0]) if lacking else ()
+        parents = []
+        for parent in earlier:
+            on, off = ({params.get(parent, ...) for params in side} for side in (having, lacking))
+            if not on & off:
+                parents.append((len(on | off), parent, frozenset(off)))
+        if parents:
+            conditions[key] = min(parents)[1:]
+    return conditions
+
+
+class Options:
+    """Draws distinct configurations of a space that `accept` passes and that are untried."""
+
+    def __init__(
+        self,
+        space: Mapping[str, BaseDistribution],
+        active: Callable[[dict], Params],
+        accept: Callable[[Params], bool],
+    ) -> None:
+        self.space, self._active, self._accept = space, active, accept
+        axes = [choices_of(distribution) for distribution in space.values()]
+        finite = [axis for axis in axes if axis is not None]
+        self._listed: list[tuple] | None = None
+        if len(finite) == len(axes) and math.prod(map(len, finite)) <= MOST_LISTED:
+            self._listed = list(itertools.product(*finite))
+        self._spent = np.zeros(len(self._listed or ()), dtype=bool)
+
+    def sample(self, count: int, tried: Tried, rng: np.random.Generator) -> list[Params]:
+        """Fewer than `count` only if there are no more."""
+        if self._listed is not None:
+            return _distinct(self._walk(self._listed, tried, rng), count)
+        drawn = (raw for _ in range(MOST_DRAWS) for raw in self._draw(max(count, 64), rng))
+        return _distinct((self._checked(raw, tried) for raw in drawn), count)
+
+    def near(
+        self, parents: Sequence[Params], count: int, tried: Tried, rng: np.random.Generator
+    ) -> list[Params]:
+        """Up to `count` configurations that differ from a parent in a key or two."""
+        keys = [key for key, distribution in self.space.items() if not distribution.single()]
+        if not parents or not keys:
+            return []
+        children = []
+        changes = rng.integers(len(keys), size=(count, 2)).tolist()
+        for index, (fresh, changed) in enumerate(zip(self._draw(count, rng), changes, strict=True)):
+            parent = parents[index % len(parents)]
+            child = {key: parent.get(key, value) for key, value in fresh.items()}
+            for key in (keys[i] for i in changed[: 1 + index // len(parents) % 2]):
+                distribution, value = self.space[key], fresh[key]
+                if isinstance(distribution, FloatDistribution) and distribution.step is None:
+                    share = rng.random() ** 2  # Mostly short steps.
+                    geometric = distribution.log and child[key] * (value / child[key]) ** share
+                    value = geometric or child[key] + share * (value - child[key])
+                child[key] = value
+            children.append(self._checked(child, tried))
+        return _distinct(children, count)
+
+    def holds(self, params: Params) -> bool:
+        return all(contains(self.space[k], v) for k, v in params.items() if k in self.space)
+
+    def _walk(
+        self, listed: list[tuple], tried: Tried, rng: np.random.Generator
+    ) -> Iterator[Params | None]:
+        for index in rng.permutation(np.flatnonzero(~self._spent)).tolist():
+            params = self._checked(dict(zip(self.space, listed[index], strict=True)), tried)
+            self._spent[index] = params is None
+            yield params
+
+    def _draw(self, count: int, rng: np.random.Generator) -> list[dict]:
+        columns = [draw(distribution, count, rng) for distribution in self.space.values()]
+        return [dict(zip(self.space, row, strict=True)) for row in zip(*columns, strict=True)]
+
+    def _checked(self, raw: dict, tried: Tried) -> Params | None:
+        params = self._active(raw)
+        return params if params not in tried and self._accept(params) else None
+
+
+def _distinct(configurations: Iterable[Params | None], most: int) -> list[Params]:
+    found = {}
+    for params in configurations:
+        if params is not None:
+            found[frozenset(params.items())] = params
+            if len(found) == most:
+                break
+    return list(found.values())
