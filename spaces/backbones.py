@@ -17,6 +17,7 @@ class Backbone:
     options: Mapping[str, Any] = field(default_factory=dict)  # For `timm.create_model`.
     dilates: bool = True  # It can give its deep stages at stride 8 or 16, as DeepLab needs.
     any_size: bool = False  # Under U-Net, the resolution need not be a multiple of 32.
+    tested: bool = True  # It is known to fit every head, and to use all its parameters.
     factory: Callable[[bool], Any] | None = None  # Set for a user's own backbone.
 
 
@@ -68,5 +69,5 @@ def backbone_name(text: str) -> str:
 
 def backbone_row(name: str) -> Backbone:
     """The table's row, or what can be assumed of a timm name without importing timm."""
-    family = "levit" if name.startswith("levit_") else "timm"
-    return BACKBONES.get(name) or Backbone(name, family, 0.0, name)
+    family = "levit" if name.startswith("levit_") and "_conv_" not in name else "timm"
+    return BACKBONES.get(name) or Backbone(name, family, 0.0, name, tested=False)

@@ -1,6 +1,7 @@
 """From an architecture to a network that maps RGB in 0..1 to logits of the same size."""
 
 from collections.abc import Callable
+from pathlib import Path
 
 import timm
 import torch
@@ -14,9 +15,11 @@ from spaces.names import lookup
 from spaces.pairs import why_not
 from trainables.models.crown import NETWORKS
 from trainables.models.decoders import build_decoder
-from trainables.models.encoders import Encoder, build_encoder, resized
-from trainables.models.foreign import OwnEncoder, freeze_unused
+from trainables.models.encoder import Encoder, timm_strides
+from trainables.models.foreign import OwnEncoder, cause_of, freeze_unused
 from trainables.models.indices import VegetationIndex
+from trainables.models.pyramids import MobileNetV2, TimmPyramid
+from trainables.models.transformers import LeViT, MixTransformer, PlainTransformer
 from trainables.models.weights import weights_file
 
 
@@ -36,8 +39,7 @@ class Network(nn.Module):
 
     def forward(self, images: Tensor) -> Tensor:
         x = (images - self.mean) / self.std
-        size = self.encoder.input_size
-        maps = self.encoder(resized(x, (size, size)) if size else x)
+        maps = self.encoder(x)
         if 2 not in self.encoder.channels:  # smp's decoders expect an empty map in its place.
             first = maps[0]
             maps = [
@@ -63,6 +65,17 @@ def build_model(architecture: Architecture, pretrained: bool) -> nn.Module:
     return Network(encoder, architecture.head, architecture.decoder_width)
 
 
+def start_at_share(model: nn.Module, foreground_share: float) -> None:
+    """Set a new model's output bias so that it starts by predicting this share of foreground.
+
+    From one half, a narrow decoder spends its first hundred steps learning that cracks are rare.
+    The crown networks are left as published.
+    """
+    if isinstance(model, Network):
+        prior = torch.tensor(foreground_share).logit(eps=0.01)
+        nn.init.constant_(model.output.get_parameter("0.bias"), prior.item())
+
+
 def check_backbone(name: str) -> None:
     """Refuse a name that is neither in the table nor one of timm's."""
     if name in BACKBONES or name == NO_BACKBONE:
@@ -77,8 +90,18 @@ def check_backbone(name: str) -> None:
 
 def fetch_weights(backbone: str) -> None:
     """Download a backbone's pretrained weights, and check that they load."""
-    if backbone != NO_BACKBONE:
-        _encoder(backbone, HEADS["unet"], 224, pretrained=True)
+    if backbone == NO_BACKBONE:
+        return
+    try:
+        _encoder(backbone, HEADS["unet"], 256, pretrained=True)
+    except UserError:
+        raise
+    except Exception as error:
+        row = backbone_row(backbone)
+        way_out = "" if row.factory else f" If {weights_file(row)} is damaged, delete it."
+        raise UserError(
+            f"The pretrained weights of {row.title} do not load: {cause_of(error)}.{way_out}"
+        ) from error
 
 
 def add_backbone(name: str, factory: Callable[[bool], nn.Module]) -> None:
@@ -90,7 +113,7 @@ def add_backbone(name: str, factory: Callable[[bool], nn.Module]) -> None:
     key = backbone_name(name)
     if key == NO_BACKBONE or (key in BACKBONES and BACKBONES[key].factory is None):
         raise UserError(f"The backbone name '{name}' is taken. Choose another.")
-    BACKBONES[key] = Backbone(name, "own", 0.0, dilates=False, factory=factory)
+    BACKBONES[key] = Backbone(name, "own", 0.0, dilates=False, tested=False, factory=factory)
 
 
 def _encoder(name: str, head: Head, resolution: int, pretrained: bool) -> Encoder:
@@ -101,7 +124,22 @@ def _encoder(name: str, head: Head, resolution: int, pretrained: bool) -> Encode
         encoder = OwnEncoder(name, backbone.factory(pretrained), head)
     else:
         weights = weights_file(backbone) if pretrained else None
-        encoder = build_encoder(backbone, head, resolution, weights)
-    if backbone.family in ("own", "timm"):
-        freeze_unused(encoder, resolution)
+        encoder = _adapted(backbone, head, resolution, weights)
+    if not backbone.tested:
+        freeze_unused(encoder)
+    return encoder
+
+
+def _adapted(backbone: Backbone, head: Head, resolution: int, weights: Path | None) -> Encoder:
+    """The stages of `backbone` that `head` reads, and no others."""
+    if backbone.family == "mit":
+        return MixTransformer(backbone, head, weights)
+    if backbone == BACKBONES["mobilenetv2"]:
+        return MobileNetV2(backbone, head, weights)
+    if backbone.family == "levit":
+        return LeViT(backbone, head, resolution, weights)
+    adapter = PlainTransformer if len(set(timm_strides(backbone.source))) == 1 else TimmPyramid
+    encoder = adapter(backbone, head, resolution, weights)
+    config = encoder.model.pretrained_cfg
+    encoder.mean, encoder.std = config["mean"], config["std"]
     return encoder

@@ -5,9 +5,9 @@ from torch import Tensor, nn
 
 from spaces.errors import UserError
 from spaces.heads import Head
-from trainables.models.encoders import STRIDES, Encoder
+from trainables.models.encoder import STRIDES, Encoder
 
-PROBE_SIZE = 64
+PROBE_SIZE = 128
 
 
 class OwnEncoder(Encoder):
@@ -34,10 +34,10 @@ class OwnEncoder(Encoder):
         return list(self.model(images))[: len(self.channels)]
 
 
-def freeze_unused(encoder: Encoder, resolution: int) -> None:
+def freeze_unused(encoder: Encoder) -> None:
     """Keep parameters that no map depends on out of DDP, the optimiser and `params`."""
     with torch.enable_grad():
-        maps = _probe(encoder, encoder.input_size or min(resolution, 2 * PROBE_SIZE))
+        maps = _probe(encoder, PROBE_SIZE)
     seen, waiting = set(), [x.grad_fn for x in maps]
     while waiting:
         node = waiting.pop()
@@ -48,6 +48,11 @@ def freeze_unused(encoder: Encoder, resolution: int) -> None:
     for parameter in encoder.parameters():
         if id(parameter) not in used:
             parameter.requires_grad_(False)
+
+
+def cause_of(error: Exception) -> str:
+    """Another library's error, as a clause."""
+    return ": ".join([type(error).__name__, *str(error).strip().splitlines()[:1]]).rstrip(".")
 
 
 def _probe(module: nn.Module, size: int) -> list[Tensor]:

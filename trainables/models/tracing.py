@@ -4,6 +4,7 @@ import math
 import re
 import warnings
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import torch
@@ -11,9 +12,12 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 from torch.overrides import TorchFunctionMode
 
+from spaces.backbones import backbone_row
 from spaces.candidate import Architecture
 from spaces.errors import UserError
+from spaces.heads import HEADS
 from trainables.models.build import build_model
+from trainables.models.foreign import cause_of
 from trainables.models.shapes import shapes_only
 
 with warnings.catch_warnings(action="ignore", category=FutureWarning):  # It uses torch.jit.script.
@@ -25,12 +29,33 @@ MATRIX_OPERATOR = re.compile(r"conv|mm$|mv$|matmul|dot|einsum|attention|::linear
 
 def trace(architecture: Architecture) -> tuple[float, int, float]:
     """GFLOPs, parameters, and megabytes of activations for one image."""
+    backbone, head = backbone_row(architecture.backbone), HEADS[architecture.head]
+    if backbone.tested or not head.takes_backbone:
+        return _on_meta(architecture)
+    try:
+        with suppress(RuntimeError):  # Some modules read their tensors' values, and meta has none.
+            return _on_meta(architecture)
+        with torch.random.fork_rng(devices=[]):
+            return _measure(build_model(architecture, pretrained=False), architecture, "cpu")
+    except UserError:
+        raise
+    except Exception as error:
+        need = " It has to be dilated for this head." if head.output_stride < 32 else ""
+        raise UserError(
+            f"{backbone.title} does not work under {head.title} at {architecture.resolution} "
+            f"pixels ({cause_of(error)}).{need} Choose another head, backbone or resolution."
+        ) from error
+
+
+def _on_meta(architecture: Architecture) -> tuple[float, int, float]:
     with shapes_only():
         model = build_model(architecture, pretrained=False)
-    return _measure(model.eval(), torch.zeros(1, 3, *[architecture.resolution] * 2, device="meta"))
+    return _measure(model, architecture, "meta")
 
 
-def _measure(model: nn.Module, images: Tensor) -> tuple[float, int, float]:
+def _measure(model: nn.Module, architecture: Architecture, device: str) -> tuple[float, int, float]:
+    images = torch.zeros(1, 3, architecture.resolution, architecture.resolution, device=device)
+    model.eval().register_forward_hook(_check_size)
     analysis = FlopCountAnalysis(model, images)
     analysis.unsupported_ops_warnings(False).uncalled_modules_warnings(False)
     analysis.set_op_handle("aten::scaled_dot_product_attention", _attention_flops)
@@ -39,11 +64,16 @@ def _measure(model: nn.Module, images: Tensor) -> tuple[float, int, float]:
     with warnings.catch_warnings(action="ignore"), torch.enable_grad(), keeping, mode:
         flops = analysis.total()
     if missed := [name for name in analysis.unsupported_ops() if MATRIX_OPERATOR.search(name)]:
-        raise UserError(f"fvcore cannot count its operator {', '.join(missed)}")
+        raise ValueError(f"fvcore cannot count the FLOPs of {', '.join(missed)}")
     for parameter in model.parameters():
         mode.kept.pop(parameter.untyped_storage(), None)
     params = sum(p.numel() for p in model.parameters() if p.requires_grad)
     return float(flops) / 1e9, params, sum(mode.kept.values()) / 1e6
+
+
+def _check_size(model: nn.Module, inputs: tuple[Tensor], logits: Tensor) -> None:
+    if logits.shape[2:] != inputs[0].shape[2:]:
+        raise ValueError(f"the mask comes out {int(logits.shape[3])} pixels wide")
 
 
 def _attention_flops(inputs: list[Any], outputs: list[Any]) -> int:
