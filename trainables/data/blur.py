@@ -1,0 +1,53 @@
+"""Telling JPEG noise and anti-aliased edges from classes."""
+
+import numpy as np
+
+from trainables.data.mask_values import WHITE, brightness, from_rgb, to_rgb
+
+DARK = 32  # Below this lie class numbers and JPEG noise, never a painted colour.
+APART = 64  # Two painted colours differ by this much in some channel.
+_MANY = 40  # More values than a set of painted classes has.
+
+
+def clean_shades(tally: np.ndarray, lossy: bool) -> list[int]:
+    """The shades that blurred masks had before the blur, black first; none for sharp masks.
+
+    `tally` is the data set's, by shade. Blur shows as values that fill no area and mostly lie next
+    to something brighter. A class fills an area or, when thin, stands out from both its sides.
+    """
+    level = brightness(tally["code"])
+    if level.max() < DARK or not (lossy or len(tally) > 2):
+        return []
+    painted = _painted_shades(tally[level >= DARK])
+    if not lossy:
+        between = tally[~np.isin(tally["code"], [0, *painted])]
+        numbered = not ((level >= DARK) & (level < WHITE)).any()  # Class numbers and a 255.
+        few_classes = len(painted) > 1 and len(tally) <= _MANY
+        if numbered or few_classes or 3 * between["rim"].sum() <= between["pixels"].sum():
+            return []
+    rgb = to_rgb(np.array(painted))
+    rgb = np.where(rgb < 16, 0, np.where(rgb > 239, WHITE, rgb))
+    return [0, *from_rgb(rgb).tolist()]
+
+
+def _painted_shades(bright: np.ndarray) -> list[int]:
+    """The centre of each cluster of colours that fills areas."""
+    rgb = to_rgb(bright["code"])
+    flat, enough = bright["flat"].copy(), 0.02 * bright["pixels"].sum()
+    shades = []
+    while flat.sum() > enough:
+        centre = flat.argmax()
+        cluster = abs(rgb - rgb[centre]).max(axis=1) < APART
+        if flat[cluster].sum() > enough:
+            shades.append(int(bright["code"][centre]))
+        flat[cluster] = 0
+    if shades:
+        return shades
+    # Nothing but thin strokes, whose true colour shows at their brightest.
+    level = rgb.max(axis=1)
+    near_top = level >= (0.9 if level.max() > 239 else 0.75) * level.max()
+    return [int(bright["code"][np.argmax(bright["pixels"] * near_top)])]
+
+
+def distance(shade: int, codes: np.ndarray) -> np.ndarray:
+    return abs(to_rgb(codes) - to_rgb(np.array([shade]))).max(axis=1)

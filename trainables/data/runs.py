@@ -1,0 +1,142 @@
+"""A mask file as runs of equal pixels.
+
+How to read a mask is known only once all of them have been seen. Runs are small enough to keep
+until then, so each file is decoded once, and a reading costs a step per run, not per pixel.
+"""
+
+import io
+import zlib
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from trainables.data.image_files import UnreadableImage, open_image, orientation_of, turn
+from trainables.data.mask_values import brightness, from_rgb, with_index
+
+# For each value: its pixels, and estimates of how many of those have a brighter neighbour (as on
+# a blurred edge) and how many lie in an even area (as inside a class).
+TALLY = np.dtype([("code", "i8"), ("pixels", "f8"), ("rim", "f4"), ("flat", "f4")])
+_SAMPLED_RUNS = 4096
+_FLAT_TOLERANCE = 10
+
+
+@dataclass(frozen=True)
+class Runs:
+    shape: tuple[int, int]  # As stored, before `orientation`.
+    orientation: int
+    lossy: bool
+    codes: np.ndarray  # Each value that occurs; see mask_values.
+    which: np.ndarray  # For each run, its place in `codes`.
+    lengths: np.ndarray
+
+    def paint(self, chosen: np.ndarray) -> np.ndarray:
+        """The upright mask with 255 wherever `chosen` holds for the pixel's code."""
+        levels = chosen.astype(np.uint8)[self.which] * np.uint8(255)
+        return turn(np.repeat(levels, self.lengths).reshape(self.shape), self.orientation)
+
+    def pixels(self) -> np.ndarray:
+        """How many pixels have each code."""
+        return np.bincount(self.which, self.lengths, len(self.codes))
+
+    def tally(self) -> np.ndarray:
+        tally = np.zeros(len(self.codes), TALLY)
+        tally["code"], tally["pixels"] = self.codes, self.pixels()
+        ends = np.cumsum(self.lengths, dtype=np.int64)
+        sample = np.arange(len(ends))
+        if len(ends) > _SAMPLED_RUNS:  # At random, because runs alternate between values.
+            sample = np.sort(np.random.default_rng(0).choice(len(ends), _SAMPLED_RUNS, False))
+        which, lengths = self.which[sample], self.lengths[sample]
+        middles = ends[sample] - 1 - lengths // 2
+        levels = brightness(self.codes)
+        width = self.shape[1]
+        steps = np.array([[-1, 1, -width, width], [-2, 2, -2 * width, 2 * width]])
+        around = (middles + steps[..., None]).clip(0, ends[-1] - 1)
+        rise = levels[self.which[np.searchsorted(ends, around, "right")]] - levels[which]
+        seen = np.bincount(which, lengths, len(tally)).clip(1)
+        for name, holds in (
+            ("rim", (rise[0] > 0).any(axis=0)),
+            ("flat", (abs(rise) <= _FLAT_TOLERANCE).all(axis=(0, 1))),
+        ):
+            tally[name] = tally["pixels"] * np.bincount(which, lengths * holds, len(tally)) / seen
+        return tally
+
+    def to_bytes(self) -> bytes:
+        buffer = io.BytesIO()
+        head = np.array([*self.shape, self.orientation, self.lossy])
+        for array in (head, self.codes, self.which, self.lengths):
+            np.save(buffer, array)
+        return zlib.compress(buffer.getbuffer(), 1)
+
+    @classmethod
+    def from_bytes(cls, packed: bytes) -> "Runs":
+        buffer = io.BytesIO(zlib.decompress(packed))
+        height, width, orientation, lossy = np.load(buffer).tolist()
+        return cls((height, width), orientation, bool(lossy), *(np.load(buffer) for _ in range(3)))
+
+
+def read_runs(path: Path) -> Runs:
+    with open_image(path) as image:
+        pixels, to_codes = _raw_pixels(image)
+        orientation, lossy = orientation_of(image), image.format in ("JPEG", "MPO")
+    flat = pixels.ravel()
+    starts = np.concatenate([[0], np.flatnonzero(flat[1:] != flat[:-1]) + 1])
+    first = flat[starts]
+    values = np.unique(first)
+    if not ((values >= 0).all() and np.isfinite(values).all()):
+        raise UnreadableImage(path, "holds negative or undefined values. Save labels from 0 up.")
+    which = np.searchsorted(values, first).astype(np.min_scalar_type(len(values)))
+    lengths = np.diff(starts, append=len(flat))
+    lengths = lengths.astype(np.min_scalar_type(lengths.max()))
+    height, width = pixels.shape
+    return Runs((height, width), orientation, lossy, to_codes(values), which, lengths)
+
+
+def _raw_pixels(image: Image.Image) -> tuple[np.ndarray, Callable[[np.ndarray], np.ndarray]]:
+    """One number for each pixel, and what turns the distinct numbers into codes."""
+    image.load()
+    if image.mode == "P":
+        return np.asarray(image), lambda indices: _palette_codes(image, indices)
+    if image.mode == "1":
+        return np.asarray(image.convert("L")), _grey_codes
+    if image.mode == "L" or image.mode.startswith(("I", "F")):
+        return np.asarray(image), _grey_codes
+    colour = image if image.mode in ("RGB", "RGBA") else image.convert("RGBA")
+    has_alpha = colour.mode == "RGBA"
+    packed = np.frombuffer(colour.tobytes("raw", "RGBA" if has_alpha else "RGBX"), np.uint32)
+
+    def to_codes(values: np.ndarray) -> np.ndarray:
+        rgba = values.view(np.uint8).reshape(-1, 4)
+        return _visible_shades(rgba) if has_alpha else from_rgb(rgba[:, :3])
+
+    return packed.reshape(image.height, image.width), to_codes
+
+
+def _grey_codes(levels: np.ndarray) -> np.ndarray:
+    top = levels.max()
+    if top <= 1 and (levels % 1).any():  # Coverage, as floats.
+        levels = levels * 255
+    elif 49152 <= top <= 65535:  # 16-bit white.
+        levels = levels / 257
+    return np.rint(levels).astype(np.int64)
+
+
+def _palette_codes(image: Image.Image, indices: np.ndarray) -> np.ndarray:
+    swatch = image.crop((0, 0, len(indices), 1))  # A copy that keeps palette and transparency.
+    swatch.frombytes(indices.tobytes())
+    shades = _visible_shades(np.asarray(swatch.convert("RGBA"))[0])
+    if len(shades) > 1 and not shades.any():  # Indices saved with no palette to speak of.
+        shades = indices.astype(np.int64)
+    return with_index(shades, indices)
+
+
+def _visible_shades(rgba: np.ndarray) -> np.ndarray:
+    """What is painted on a transparent ground is laid over black."""
+    rgb, alpha = rgba[:, :3], rgba[:, 3].astype(np.int64)
+    if alpha.min() == alpha.max():
+        return from_rgb(rgb if alpha.any() or len(rgb) > 1 else 0 * rgb)
+    if not rgb[alpha > 0].any():  # Black strokes: the mask is in the alpha channel.
+        return alpha
+    return from_rgb(np.ceil(rgb * alpha[:, None] / 255))

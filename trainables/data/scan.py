@@ -1,0 +1,194 @@
+"""Reading each file once for all that the checks need, and remembering it by content."""
+
+import hashlib
+import json
+import os
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from spaces.errors import UserError
+from trainables.data.image_files import UnreadableImage
+from trainables.data.index import Index
+from trainables.data.parallel import Say, each
+from trainables.data.photos import decode_photo
+from trainables.data.runs import TALLY, Runs, read_runs
+from trainables.data.store import digest_of, photo_array, remember_squares, writing
+
+THUMBNAIL = 32
+_KEPT_VALUES = 256
+_KEPT_RUNS = 4_000_000  # A file with more is noise or a photo, and would swell the index.
+# A file this fresh could change again within the same tick of a coarse file system's clock.
+_SETTLED_NS = 2_000_000_000
+
+
+@dataclass(frozen=True)
+class Source:
+    """A file as it was when it was hashed."""
+
+    path: Path
+    digest: str
+    stamp: str
+
+    def confirm(self) -> None:
+        """Raise if the file has changed since: its pixels would be stored under a wrong digest."""
+        if _stamp(self.path, self.path.stat()) != self.stamp:
+            raise UserError(f"{self.path} changed while it was being read. Run the command again.")
+
+
+@dataclass(frozen=True)
+class PhotoFacts:
+    size: tuple[int, int]  # Upright height and width.
+    orientation: int
+    pixel_digest: str  # Equal for copies that differ only in metadata or lossless format.
+    thumbnail: bytes
+
+
+@dataclass(frozen=True)
+class MaskFacts:
+    size: tuple[int, int]
+    orientation: int
+    lossy: bool
+    tally: np.ndarray
+
+
+def identify(paths: Sequence[Path], index: Index, say: Say) -> dict[Path, Source | str]:
+    """Each file's digest, or why it cannot be opened. An unchanged file is not read."""
+    found: dict[Path, Source | str] = {}
+    fresh = []
+    for path in dict.fromkeys(paths):
+        try:
+            status = path.stat()
+        except OSError as error:
+            found[path] = f"cannot be opened ({error.strerror})."
+            continue
+        stamp = _stamp(path, status)
+        if (known := index.get(f"file {stamp}")) is not None:
+            found[path] = Source(path, known.decode(), stamp)
+        elif not path.is_file():
+            found[path] = "is not a file."
+        else:
+            fresh.append((path, stamp, abs(time.time_ns() - status.st_mtime_ns) > _SETTLED_NS))
+
+    def hashed(entry: tuple[Path, str, bool]) -> Source | str:
+        path, stamp, settled = entry
+        try:
+            with path.open("rb") as file:
+                digest = hashlib.file_digest(file, "sha256").hexdigest()[:32]
+        except OSError as error:
+            return f"cannot be opened ({error.strerror})."
+        if settled:
+            index.put(f"file {stamp}", digest.encode())
+        return Source(path, digest, stamp)
+
+    results = each(hashed, fresh, "Hashing files", say)
+    return found | {entry[0]: result for entry, result in zip(fresh, results, strict=True)}
+
+
+def scan_photos(
+    sources: Sequence[Source], resolutions: Sequence[int], index: Index, say: Say
+) -> dict[str, PhotoFacts | str]:
+    """The facts of each digest, or why it cannot be decoded.
+
+    A photo that has to be decoded for them is cached at `resolutions` on the way.
+    """
+    entries = {source.digest: index.get(f"photo {source.digest}") for source in sources}
+    fresh = [source for source in sources if entries[source.digest] is None]
+    digests = [source.digest for source in fresh]
+    sides = sorted(set(resolutions)) if fresh else []
+
+    def scanned(source: Source) -> tuple[bytes, list[np.ndarray]]:
+        try:
+            photo = decode_photo(source.path)
+            squares = [photo.square(side) for side in sides]
+            pixels = hashlib.sha256(np.ascontiguousarray(photo.pixels.at_least(256)).data)
+            head = [photo.size, photo.orientation, digest_of(photo.size, pixels.hexdigest())]
+            grey = cv2.cvtColor(photo.pixels.square(THUMBNAIL), cv2.COLOR_RGB2GRAY)
+            entry = _pack(head, grey.tobytes())
+        except UnreadableImage as error:
+            entry, squares = _pack(error.reason), [np.zeros((s, s, 3), np.uint8) for s in sides]
+        source.confirm()
+        return entry, squares
+
+    with writing({photo_array(digests, s): (len(fresh), s, s, 3) for s in sides}) as append:
+        results = each(scanned, fresh, "Decoding photos", say)
+        for digest, (entry, squares) in zip(digests, results, strict=True):
+            entries[digest] = entry
+            index.put(f"photo {digest}", entry)
+            append(squares)
+    for side in sides:
+        remember_squares(index, digests, side)
+
+    facts: dict[str, PhotoFacts | str] = {}
+    for digest, stored in entries.items():
+        head, body = _unpack(stored or b"")
+        facts[digest] = (
+            head if isinstance(head, str) else PhotoFacts(tuple(head[0]), head[1], head[2], body)
+        )
+    return facts
+
+
+def scan_masks(sources: Sequence[Source], index: Index, say: Say) -> dict[str, MaskFacts | str]:
+    """The facts of each digest, or why it cannot be decoded. The runs are kept for `runs_of`."""
+    entries = {source.digest: index.get(f"mask {source.digest}") for source in sources}
+    fresh = list({s.digest: s for s in sources if entries[s.digest] is None}.values())
+
+    def scanned(source: Source) -> bytes:
+        try:
+            runs = runs_of(source, index)
+            mask = mask_facts(runs)
+            entry = _pack([mask.size, mask.orientation, mask.lossy], mask.tally.tobytes())
+        except UnreadableImage as error:
+            source.confirm()
+            entry = _pack(error.reason)
+        index.put(f"mask {source.digest}", entry)
+        return entry
+
+    results = each(scanned, fresh, "Decoding masks", say)
+    entries |= {source.digest: entry for source, entry in zip(fresh, results, strict=True)}
+    facts: dict[str, MaskFacts | str] = {}
+    for digest, stored in entries.items():
+        head, body = _unpack(stored or b"")
+        tally = np.frombuffer(body, TALLY)
+        facts[digest] = (
+            head if isinstance(head, str) else MaskFacts(tuple(head[0]), head[1], head[2], tally)
+        )
+    return facts
+
+
+def runs_of(source: Source, index: Index) -> Runs:
+    if (packed := index.get(f"runs {source.digest}")) is not None:
+        return Runs.from_bytes(packed)
+    runs = read_runs(source.path)
+    source.confirm()
+    if len(runs.which) <= _KEPT_RUNS:
+        index.put(f"runs {source.digest}", runs.to_bytes())
+    return runs
+
+
+def mask_facts(runs: Runs) -> MaskFacts:
+    tally = runs.tally()
+    tally = tally[np.argsort(-tally["pixels"], kind="stable")[:_KEPT_VALUES]]
+    height, width = runs.shape
+    size = (width, height) if runs.orientation >= 5 else (height, width)
+    return MaskFacts(size, runs.orientation, runs.lossy, tally)
+
+
+def _stamp(path: Path, status: os.stat_result) -> str:
+    """Changes with the file. The change time also shows an edit that restored the other time."""
+    return digest_of(
+        str(path), status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino
+    )
+
+
+def _pack(head: object, body: bytes = b"") -> bytes:
+    return json.dumps(head).encode() + b"\n" + body
+
+
+def _unpack(entry: bytes) -> tuple[list | str, bytes]:
+    head, _, body = entry.partition(b"\n")
+    return json.loads(head), body

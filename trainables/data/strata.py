@@ -1,0 +1,86 @@
+"""Giving each pair its stratum and its group."""
+
+import re
+from dataclasses import replace
+from pathlib import PurePosixPath
+
+from spaces.data_options import DataOptions
+from spaces.errors import UserError
+from spaces.names import spelling
+from trainables.data.listing import Findings, Pair
+from trainables.data.manifest import label
+
+# Roboflow exports each augmented copy of a photo as NAME.rf.HASH.
+_AUGMENTED = r"^(.+)\.rf\.[0-9A-Za-z]{16,}"
+
+
+def with_strata_and_groups(
+    pairs: list[Pair], options: DataOptions, findings: Findings
+) -> list[Pair]:
+    strata, groups = _strata(pairs, options, findings), _groups(pairs, options, findings)
+    return [
+        replace(pair, stratum=stratum, group=group)
+        for pair, stratum, group in zip(pairs, strata, groups, strict=True)
+    ]
+
+
+def _strata(pairs: list[Pair], options: DataOptions, findings: Findings) -> list[str]:
+    if options.stratify_by is not None:
+        return _by_flag(pairs, "--stratify-by", options.stratify_by, findings)
+    if any(pair.stratum for pair in pairs):
+        return [pair.stratum for pair in pairs]
+    if (preferred := options.prefer_stratify_by) is not None:
+        if any(strata := _labels(pairs, "--stratify-by", preferred)):
+            return strata
+        findings.notes.append(
+            f"The preset stratifies by '{preferred}', which matches no photo's name here, so it "
+            "does not apply."
+        )
+    folders = [pair.folder for pair in pairs]
+    return folders if 1 < len(set(folders)) <= len(pairs) / 2 else [""] * len(pairs)
+
+
+def _groups(pairs: list[Pair], options: DataOptions, findings: Findings) -> list[str]:
+    if options.group_by is not None:
+        return _by_flag(pairs, "--group-by", options.group_by, findings)
+    if any(pair.group for pair in pairs):
+        return [pair.group for pair in pairs]
+    sources = _labels(pairs, "--group-by", _AUGMENTED)
+    named = list(filter(None, sources))
+    if len(set(named)) == len(named):
+        return [""] * len(pairs)
+    findings.notes.append("Names that are equal up to '.rf.' are copies of one photo, and a group.")
+    return sources
+
+
+def _by_flag(pairs: list[Pair], flag: str, rule: str, findings: Findings) -> list[str]:
+    if rule.lower() == "none":
+        return [""] * len(pairs)
+    labels = _labels(pairs, flag, rule)
+    if not any(labels):
+        raise UserError(
+            f"{flag} '{rule}' matches no photo's name, such as '{pairs[0].name}'. Give a regular "
+            "expression, a manifest's column, or 'folder' for photos in several folders."
+        )
+    unmatched = [pair.name for pair, found in zip(pairs, labels, strict=True) if not found]
+    outcome = "each a group of its own" if flag == "--group-by" else "a stratum of their own"
+    findings.report(f"Not matched by {flag} '{rule}', and so {outcome}", unmatched)
+    return labels
+
+
+def _labels(pairs: list[Pair], flag: str, rule: str) -> list[str]:
+    if re.fullmatch(r"[\w -]+", rule) and spelling(rule) in pairs[0].columns:
+        return [label(pair.columns[spelling(rule)]) for pair in pairs]
+    if rule.lower() == "folder":
+        return [pair.folder for pair in pairs]
+    try:
+        pattern = re.compile(rule)
+    except re.error as error:
+        raise UserError(f"{flag} '{rule}' is not a regular expression: {error}.") from None
+
+    def matched(name: str) -> str:
+        path = PurePosixPath(name)
+        match = next(filter(None, map(pattern.search, (path.stem, path.name, name))), None)
+        return "/".join(filter(None, match.groups() or [match[0]])) if match else ""
+
+    return [matched(pair.name) for pair in pairs]
