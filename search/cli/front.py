@@ -35,30 +35,26 @@ def print_front(
     run: "Run", output_format: str = "table", objectives: str | None = None, **limits: Any
 ) -> None:
     from search.results.front import shown_columns
-    from search.results.intervals import uncertainty
+    from search.results.intervals import margin, rows_with_intervals
 
     goals = run.objectives(objectives)
-    front = run.front(objectives, **limits)
-    doubt = uncertainty(run, front, goals)
     metrics = [goal for goal in goals if not goal.is_cost]
-    rows = front.to_pylist()
-    for row, intervals, rival in zip(rows, doubt.intervals, doubt.no_better_than, strict=True):
+    rows = rows_with_intervals(run, run.front(objectives, **limits), goals)
+    has_margins = False
+    for row in rows if output_format == "table" else ():
         for goal in metrics:
-            low, high = intervals.get(goal.name, (None, None))
-            row[f"{goal.column}_low"], row[f"{goal.column}_high"] = low, high
-            if output_format == "table" and low is not None and high is not None:
-                row[goal.column] = f"{row[goal.column]:.3f} ±{(high - low) / 2:.3f}"
-        row["no_better_than"] = rival
+            if (half := margin(row, goal)) is not None:
+                row[goal.column], has_margins = f"{row[goal.column]:.3f} ±{half:.3f}", True
 
     columns = shown_columns([goal.name for goal in goals], run.info["metrics"])
     columns += [f"test_{goal.name}" for goal in metrics[:1]]
-    marked = any(rival is not None for rival in doubt.no_better_than)
+    marked = any(row["no_better_than"] is not None for row in rows)
     print_rows(rows, output_format, [*columns, "no_better_than"] if marked else columns)
 
     if not rows:
         limited = any(value is not None for value in limits.values())
         say("No completed trial is within these limits." if limited else "No trial has completed.")
-    if output_format == "table" and any(doubt.intervals):
+    if has_margins:
         say("\n± is half the width of a 95% bootstrap interval over the validation images.")
     if output_format == "table" and marked:
         say("no_better_than names a cheaper model that this one does not clearly beat.")

@@ -5,9 +5,12 @@ takes as long as the rest of `segfront front`.
 """
 
 from collections.abc import Sequence
+from dataclasses import fields
 
 import numpy as np
 import pyarrow as pa
+
+from spaces.candidate import Candidate
 
 
 def numbers(table: pa.Table, column: str) -> np.ndarray:
@@ -35,6 +38,7 @@ def completed(trials: pa.Table) -> pa.Table:
     return rows_where(trials, [status == "completed" for status in trials["status"].to_pylist()])
 
 
-def varying(table: pa.Table, columns: Sequence[str]) -> list[str]:
-    """Those of `columns` that hold more than one value, nulls aside."""
-    return [name for name in columns if len(table[name].drop_null().unique()) > 1]
+def varying_keys(trials: pa.Table) -> list[str]:
+    """The space keys that take more than one value in `trials`, nulls aside."""
+    keys = (key.name for key in fields(Candidate) if key.name in trials.column_names)
+    return [key for key in keys if len(trials[key].drop_null().unique()) > 1]

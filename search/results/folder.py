@@ -48,6 +48,10 @@ class Run:
     def split(self) -> pa.Table:
         return self._read("split")
 
+    def metrics(self) -> list[Objective]:
+        """Every metric that the run scored."""
+        return resolve(list(self.info["metrics"]), self.info["metrics"])
+
     def objectives(self, names: str | Sequence[str] | None = None) -> list[Objective]:
         """The objectives in `names`, a list or a text with commas. Default: the run's own."""
         if not names or names == "pareto":

@@ -1,48 +1,51 @@
 """Bootstrap intervals of validation scores, and which differences they leave in doubt."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from search.results.columns import dense
 from search.results.folder import Run
-from search.results.objectives import Objective, merits
-from search.results.query import query
+from search.results.objectives import GFLOPS, Objective, merits
+from search.results.query import identifier, query
 
 RESAMPLES = 1000
 TAIL = 0.025  # On each side of a 95% interval.
 FEWEST_UNITS = 5  # With fewer, resampling says nothing about other images.
 
 
-@dataclass(frozen=True)
-class Uncertainty:
-    """For each trial of a front, in its order."""
+def rows_with_intervals(
+    run: Run, front: pa.Table, objectives: Sequence[Objective]
+) -> list[dict[str, Any]]:
+    """The rows of `front`, with how far to trust them.
 
-    intervals: list[dict[str, tuple[float, float]]]
-    """The 95% interval of each metric that has one, by name."""
-    no_better_than: list[int | None]
-    """The cheapest cheaper trial that it does not clearly beat on any metric."""
-
-
-def uncertainty(run: Run, front: pa.Table, objectives: Sequence[Objective]) -> Uncertainty:
+    Each metric among `objectives` gains `val_<metric>_low` and `_high`, its 95% interval.
+    `no_better_than` is the cheapest cheaper trial that a row does not clearly beat on any of them.
+    """
+    rows: list[dict[str, Any]] = front.to_pylist()
+    ids = [row["trial_id"] for row in rows]
     metrics = [goal for goal in objectives if not goal.is_cost]
-    ids = front["trial_id"].to_pylist()
-    intervals: list[dict[str, tuple[float, float]]] = [{} for _ in ids]
-    if not ids or not metrics:
-        return Uncertainty(intervals, [None] * len(ids))
+    scores = _unit_scores(run, ids, metrics) if ids and metrics else []
     gains = []
-    for goal, (sums, counts) in zip(metrics, _unit_scores(run, ids, metrics), strict=True):
+    for goal, (sums, counts) in zip(metrics, scores, strict=False):
         means = resampled_means(sums, counts)
-        for interval, (low, high) in zip(intervals, _ends(means).tolist(), strict=True):
-            if not np.isnan(low):
-                interval[goal.name] = (low, high)
+        for row, ends in zip(rows, _ends(means).tolist(), strict=True):
+            low, high = (None, None) if np.isnan(ends[0]) else ends
+            row |= {f"{goal.column}_low": low, f"{goal.column}_high": high}
         if front[goal.column].null_count < len(front):
             gains.append(goal.sign * means)
-    costs = [goal for goal in objectives if goal.is_cost] or [Objective("gflops", False)]
-    rivals = _cheaper_equals(gains, -merits(front, costs))
-    return Uncertainty(intervals, [None if rival is None else ids[rival] for rival in rivals])
+    costs = [goal for goal in objectives if goal.is_cost] or [GFLOPS]
+    for row, rival in zip(rows, _cheaper_equals(gains, -merits(front, costs)), strict=True):
+        row["no_better_than"] = None if rival is None else ids[rival]
+    return rows
+
+
+def margin(row: Mapping[str, Any], metric: Objective) -> float | None:
+    """Half the width of a row's interval, if it has one."""
+    low, high = row.get(f"{metric.column}_low"), row.get(f"{metric.column}_high")
+    return None if low is None or high is None else (high - low) / 2
 
 
 def resampled_means(sums: np.ndarray, counts: np.ndarray) -> np.ndarray:
@@ -88,8 +91,7 @@ def _unit_scores(
 
     A unit is an image, or a whole group of them: frames of one tree are not independent.
     """
-    names = ['"' + goal.name.replace('"', '""') + '"' for goal in metrics]
-    scores = ", ".join(f"coalesce(images.{name}, 'nan')::FLOAT" for name in names)
+    scores = ", ".join(f"coalesce(images.{identifier(m.name)}, 'nan')::FLOAT" for m in metrics)
     table = query(
         [run.path],
         f"""

@@ -45,6 +45,15 @@ def model_title(row: Mapping[str, Any]) -> str:
     return " · ".join(filter(None, [head_title(row["head"]), backbone_title(row["backbone"])]))
 
 
+def plain(value: Any, digits: int = 3) -> str:
+    """A setting or a cost as short text."""
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, float):
+        return f"{value:,.0f}" if abs(value) >= 10**digits - 0.5 else f"{value:.{digits}g}"
+    return "-" if value is None else str(value)
+
+
 def export_command(folder: Path, trial_id: int) -> str:
     run = shlex.quote(str(folder))
-    return f"segfront export {run} --trial {trial_id} --out trial-{trial_id}.onnx"
+    return f"segfront export {run} --trial {trial_id} --out trial_{trial_id}.onnx"

@@ -33,6 +33,9 @@ class Objective:
         return 1 if self.maximise else -1
 
 
+GFLOPS = Objective("gflops", maximise=False)
+
+
 def resolve(names: Sequence[str], metrics: Mapping[str, str]) -> list[Objective]:
     """The objectives that `names` spell, given a run's metrics and their directions."""
     found = []

@@ -1,6 +1,7 @@
 """SQL over the Parquet files of one run or several."""
 
 import glob
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -19,7 +20,7 @@ def query(folders: Sequence[Path], sql: str, views: Sequence[str] = VIEWS) -> pa
     with duckdb.connect(config=config) as database:
         database.execute("SET python_enable_replacements = false; SET enable_progress_bar = false")
         try:
-            _refuse_writing(database.extract_statements(sql))
+            _refuse_writing(sql, database.extract_statements(sql))
             for view in views:
                 files = (_select(folder, view) for folder in folders)
                 database.execute(f"CREATE VIEW {view} AS {' UNION ALL BY NAME '.join(files)}")
@@ -39,10 +40,12 @@ def _distinct(names: list[str]) -> list[str]:
     return distinct
 
 
-def _refuse_writing(statements: list[duckdb.Statement]) -> None:
+def _refuse_writing(sql: str, statements: list[duckdb.Statement]) -> None:
     """COPY, EXPORT and ATTACH could overwrite a run's files. CREATE stays in memory."""
-    kinds = [statement.type.name for statement in statements]
-    if kinds[-1:] != ["SELECT"] or not {"SELECT", "CREATE"}.issuperset(kinds):
+    # A PIVOT parses as MULTI, and a COPY inside a WITH clause as SELECT.
+    kinds = [statement.type.name.replace("MULTI", "SELECT") for statement in statements]
+    copies = re.search(r"\bAS\s*(?:(?:NOT\s+)?MATERIALIZED\s*)?\(\s*COPY\s", sql, re.IGNORECASE)
+    if copies or kinds[-1:] != ["SELECT"] or not {"SELECT", "CREATE"}.issuperset(kinds):
         raise UserError(
             "A query only reads: give a SELECT, DESCRIBE or SUMMARIZE statement. "
             "To save its result, add --format csv and redirect the output."
@@ -54,6 +57,11 @@ def _select(folder: Path, view: str) -> str:
     file = _literal(glob.escape(str(folder.absolute() / f"{view}.parquet")))
     source = f"read_parquet({file}, hive_partitioning = false)"
     return f"SELECT *, {_literal(str(folder))} AS run FROM {source}"
+
+
+def identifier(name: str) -> str:
+    """A column's name as SQL. Users name their own metrics."""
+    return '"' + name.replace('"', '""') + '"'
 
 
 def _literal(text: str) -> str:

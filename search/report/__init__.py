@@ -1,0 +1,1 @@
+"""`report.html`, and the front as a figure."""

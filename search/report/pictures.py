@@ -1,0 +1,162 @@
+"""Photos overlaid with what the compared models hit, missed and made up."""
+
+import base64
+import io
+from collections import defaultdict
+from dataclasses import dataclass, field
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+import numpy as np
+from PIL import Image, ImageColor
+
+from search.report.findings import Findings, Row
+from search.results.models import load_model
+from search.results.query import identifier
+from spaces.errors import SegfrontError
+from trainables.data.masks import read_mask
+from trainables.data.photos import decode_photo
+from trainables.data.reading import MaskReading
+from trainables.data.resize import grid_size, on_grid, shrink
+
+# Apart for every common kind of colour blindness, and from foliage.
+OUTCOMES = {"Hit": "#38bdf8", "Missed": "#f43f5e", "False alarm": "#fde047"}
+SHADE = (0, 0, 0, 110)  # Dims the rest of the photo.
+LONGEST_SIDE = 1024
+WORST_CASES = 3
+
+
+@dataclass(frozen=True)
+class Picture:
+    """One photo as a data URI, with an overlay and a score for each model of its gallery."""
+
+    case: str
+    name: str
+    image: str
+    aspect: float
+    overlays: list[str] = field(default_factory=list)
+    scores: list[float | None] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Gallery:
+    """`notes` say what was left out, and why."""
+
+    part: str = "val"
+    models: list[Row] = field(default_factory=list)
+    photos: list[Picture] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class _Case:
+    picture: Picture
+    path: Path
+    scores: dict[int, float]
+    truth: np.ndarray
+    counted: np.ndarray
+
+
+def draw_gallery(found: Findings) -> Gallery:
+    if not found.compared:
+        return Gallery(notes=["Left out until a trial has completed."])
+    # Under cross-validation a saved model has trained on most of the validation images.
+    has_test = "test" in found.run.split["split"].to_pylist()
+    gallery = Gallery("test" if found.run.info["settings"].get("folds") and has_test else "val")
+    cases = _read_cases(found, gallery)
+    for row in found.compared if cases else ():
+        trial = row["trial_id"]
+        try:
+            model = load_model(found.run, trial)
+            masks = [model.logits(case.path, case.truth.shape) > 0 for case in cases]
+        except (SegfrontError, OSError) as error:
+            gallery.notes.append(f"Trial {trial} is left out. {error}")
+            continue
+        gallery.models.append(row)
+        for case, mask in zip(cases, masks, strict=True):
+            case.picture.overlays.append(overlay(case.truth, mask & case.counted))
+            case.picture.scores.append(case.scores.get(trial))
+    gallery.photos.extend(case.picture for case in cases if gallery.models)
+    return gallery
+
+
+def overlay(truth: np.ndarray, prediction: np.ndarray) -> str:
+    """A transparent PNG in the colours of `OUTCOMES`, as a data URI."""
+    hit, missed, false_alarm = (ImageColor.getcolor(c, "RGBA") for c in OUTCOMES.values())
+    image = Image.fromarray(truth.astype(np.uint8) + 2 * prediction.astype(np.uint8))
+    image.putpalette(np.array([SHADE, missed, false_alarm, hit], np.uint8).tobytes(), "RGBA")
+    return _data_uri(image, "png")
+
+
+def choose_cases(merits: dict[str, dict[int, float]], trials: list[int]) -> dict[str, str]:
+    """Label the images to show, best first, given each image's merit under each trial."""
+    ranked = sorted(merits, key=lambda image: (-fmean(merits[image].values()), image))
+    if not ranked:
+        return {}
+    # An image that only one model fails on would not be among the worst on average.
+    worst_for = defaultdict(list)
+    for trial in trials:
+        scored = [image for image in reversed(ranked) if trial in merits[image]]
+        if scored:
+            worst_for[min(scored, key=lambda image: merits[image][trial])].append(f"#{trial}")
+    labels = {ranked[len(ranked) // 2]: "Typical", ranked[0]: "Best"}
+    worst = [ranked[-1], *sorted(worst_for, key=lambda image: -len(worst_for[image]))]
+    for image in list(dict.fromkeys([*worst, *reversed(ranked)]))[:WORST_CASES]:
+        if image in worst_for:
+            labels[image] = f"Worst for {', '.join(worst_for[image])}"
+        labels.setdefault(image, "Hard")
+    labels[ranked[-1]] = "Worst on average"
+    return {image: labels[image] for image in ranked if image in labels}
+
+
+def _read_cases(found: Findings, gallery: Gallery) -> list[_Case]:
+    metric, ids = found.metrics[0], [row["trial_id"] for row in found.compared]
+    rows = found.run.query(
+        f"""SELECT image, trial_id, avg({identifier(metric.name)}) AS score FROM images
+        WHERE split = '{gallery.part}' AND trial_id IN ({", ".join(map(str, ids))})
+        GROUP BY image, trial_id HAVING score IS NOT NULL"""
+    )
+    scores: dict[str, dict[int, float]] = defaultdict(dict)
+    merits: dict[str, dict[int, float]] = defaultdict(dict)
+    for row in rows.to_pylist():
+        scores[row["image"]][row["trial_id"]] = row["score"]
+        merits[row["image"]][row["trial_id"]] = metric.sign * row["score"]
+    pairs = {pair["image"]: pair for pair in found.run.split.to_pylist()}
+    cases, errors = [], []
+    for image, label in choose_cases(merits, ids).items():
+        try:
+            cases.append(_read_case(pairs[image], label, scores[image], found.run.info))
+        except (SegfrontError, OSError) as error:
+            errors.append(error)
+    if errors:
+        which = "Some photos are" if cases else "The photos are"
+        gallery.notes.append(
+            f"{which} left out, because the data cannot be read where the search found it. "
+            f"{errors[0]}"
+        )
+    elif not cases:
+        gallery.notes.append(f"Left out, because no image has a score for {metric.name}.")
+    return cases
+
+
+def _read_case(pair: Row, label: str, scores: dict[int, float], info: dict[str, Any]) -> _Case:
+    photo = decode_photo(Path(pair["image"]))
+    reading = MaskReading.from_dict(info["data"]["reading"])
+    foreground, ignored = read_mask(Path(pair["mask"]), reading)
+    side = info["eval_size"] if isinstance(info["eval_size"], int) else LONGEST_SIDE
+    side = min(side, LONGEST_SIDE)
+    truth = on_grid(foreground * np.uint8(255), side)
+    counted = np.ones_like(truth) if ignored is None else ~on_grid(ignored * np.uint8(255), side)
+    height, width = grid_size(photo.size, LONGEST_SIDE)
+    pixels = shrink(photo.pixels.at_least(min(height, width)), height, width)
+    picture = Picture(
+        label, photo.path.name, _data_uri(Image.fromarray(pixels), "jpeg"), width / height
+    )
+    return _Case(picture, photo.path, scores, truth, counted | truth)
+
+
+def _data_uri(image: Image.Image, kind: str) -> str:
+    encoded = io.BytesIO()
+    image.save(encoded, kind)
+    return f"data:image/{kind};base64,{base64.b64encode(encoded.getvalue()).decode()}"
