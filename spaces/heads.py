@@ -12,10 +12,14 @@ class Head:
     trains: bool = True
     multiple: int = 32  # The resolution is a multiple of this,
     smallest: int = 32  # and at least this.
-    deepest: int = 32  # The stride of the last backbone stage that it reads.
+    reads: tuple[int, ...] = (2, 4, 8, 16, 32)  # The strides of the backbone's maps that it uses.
     output_stride: int = 32  # Stages past this stride are dilated instead of strided.
     pools_globally: bool = False  # It has a BatchNorm over a 1x1 map.
     operations: int = 0  # For an index: the arithmetic of its formula, per pixel.
+
+    @property
+    def deepest(self) -> int:
+        return self.reads[-1]
 
 
 def _index(title: str, operations: int) -> Head:
@@ -25,14 +29,14 @@ def _index(title: str, operations: int) -> Head:
 HEADS = {
     "unet": Head("U-Net"),
     "unetplusplus": Head("U-Net++"),
-    "deeplabv3": Head("DeepLabV3", output_stride=8, pools_globally=True),
-    "deeplabv3plus": Head("DeepLabV3+", output_stride=16, pools_globally=True),
-    "fpn": Head("FPN", smallest=64),  # Its GroupNorm needs more than a 1x1 map.
-    "pspnet": Head("PSPNet", deepest=8),
+    "deeplabv3": Head("DeepLabV3", reads=(32,), output_stride=8, pools_globally=True),
+    "deeplabv3plus": Head("DeepLabV3+", reads=(4, 32), output_stride=16, pools_globally=True),
+    "fpn": Head("FPN", reads=(4, 8, 16, 32), smallest=64),  # Its GroupNorm fails on a 1x1 map.
+    "pspnet": Head("PSPNet", reads=(8,)),
     "linknet": Head("LinkNet"),
     "manet": Head("MAnet"),
     "segformer": Head("SegFormer"),
-    "upernet": Head("UPerNet", pools_globally=True),
+    "upernet": Head("UPerNet", reads=(4, 8, 16, 32), pools_globally=True),
     "un1": Head("UN1", takes_backbone=False, multiple=16),
     "un2": Head("UN2", takes_backbone=False, multiple=16),
     "un3": Head("UN3", takes_backbone=False, multiple=16),

@@ -15,7 +15,7 @@ from spaces.names import lookup
 from spaces.pairs import why_not
 from trainables.models.crown import NETWORKS
 from trainables.models.decoders import build_decoder
-from trainables.models.encoder import Encoder, timm_strides
+from trainables.models.encoder import STRIDES, Encoder, timm_strides
 from trainables.models.foreign import OwnEncoder, cause_of, freeze_unused
 from trainables.models.indices import VegetationIndex
 from trainables.models.pyramids import MobileNetV2, TimmPyramid
@@ -34,19 +34,20 @@ class Network(nn.Module):
         self.register_buffer("mean", torch.tensor(encoder.mean).view(1, 3, 1, 1))
         self.register_buffer("std", torch.tensor(encoder.std).view(1, 3, 1, 1))
         self.encoder = encoder
-        channels = [3, *({2: 0} | encoder.channels).values()]
+        self.strides = [stride for stride in STRIDES if stride <= max(encoder.channels)]
+        channels = [3, *(encoder.channels.get(stride, 0) for stride in self.strides)]
         self.decoder, self.output = build_decoder(head, channels, width)
 
     def forward(self, images: Tensor) -> Tensor:
         x = (images - self.mean) / self.std
-        maps = self.encoder(x)
-        if 2 not in self.encoder.channels:  # smp's decoders expect an empty map in its place.
-            first = maps[0]
-            maps = [
-                first.new_empty(first.shape[0], 0, 2 * first.shape[2], 2 * first.shape[3]),
-                *maps,
-            ]
-        return self.output(self.decoder([x, *maps]))
+        maps = dict(zip(self.encoder.channels, self.encoder(x), strict=True))
+        (batch, _, height, width), last = x.shape, maps[self.strides[-1]]
+        # smp's decoders expect a map without channels where the backbone has none.
+        pyramid = [
+            maps[s] if s in maps else last.new_empty(batch, 0, height // s, width // s)
+            for s in self.strides
+        ]
+        return self.output(self.decoder([x, *pyramid]))
 
 
 def build_model(architecture: Architecture, pretrained: bool) -> nn.Module:
@@ -126,7 +127,7 @@ def _encoder(name: str, head: Head, resolution: int, pretrained: bool) -> Encode
         weights = weights_file(backbone) if pretrained else None
         encoder = _adapted(backbone, head, resolution, weights)
     if not backbone.tested:
-        freeze_unused(encoder)
+        freeze_unused(encoder, head)
     return encoder
 
 

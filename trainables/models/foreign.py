@@ -34,11 +34,12 @@ class OwnEncoder(Encoder):
         return list(self.model(images))[: len(self.channels)]
 
 
-def freeze_unused(encoder: Encoder) -> None:
-    """Keep parameters that no map depends on out of DDP, the optimiser and `params`."""
+def freeze_unused(encoder: Encoder, head: Head) -> None:
+    """Keep parameters that the head does not depend on out of DDP, the optimiser and `params`."""
     with torch.enable_grad():
         maps = _probe(encoder, PROBE_SIZE)
-    seen, waiting = set(), [x.grad_fn for x in maps]
+    waiting = [x.grad_fn for s, x in zip(encoder.channels, maps, strict=True) if s in head.reads]
+    seen = set()
     while waiting:
         node = waiting.pop()
         if node is not None and node not in seen:
@@ -50,7 +51,7 @@ def freeze_unused(encoder: Encoder) -> None:
             parameter.requires_grad_(False)
 
 
-def cause_of(error: Exception) -> str:
+def cause_of(error: BaseException) -> str:
     """Another library's error, as a clause."""
     return ": ".join([type(error).__name__, *str(error).strip().splitlines()[:1]]).rstrip(".")
 

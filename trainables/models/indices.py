@@ -45,7 +45,7 @@ class VegetationIndex(nn.Module):
 
 
 def _otsu(position: Tensor) -> Tensor:
-    """For each row of values from 0 to BINS, the bin edge that best parts it in two."""
+    """For each row of values from 0 to BINS, the value that best parts it in two."""
     bins = (position.ceil() - 1).clamp(0, BINS - 1).long()
     counts = bins.new_zeros(bins.shape[0], BINS).scatter_add(1, bins, torch.ones_like(bins))
     # Whole numbers in float64 are exact, so every device and runtime picks the same edge.
@@ -53,4 +53,8 @@ def _otsu(position: Tensor) -> Tensor:
     total = (counts * torch.arange(BINS, device=bins.device)).double().cumsum(1)
     gap = total[:, -1:] * size - total * size[:, -1:]
     between = gap * gap / (size * (size[:, -1:] - size)).clamp_min(1)
-    return between.argmax(1, keepdim=True).float() + 1
+    best = between.argmax(1, keepdim=True)
+    # Empty bins after it would part the values alike. Their middle favours neither side when the
+    # logits are resized.
+    alike = (size == size.gather(1, best)).sum(1, keepdim=True)
+    return best.float() + (alike.float() + 1) / 2

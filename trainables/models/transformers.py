@@ -52,8 +52,8 @@ class PlainTransformer(Encoder):
     ) -> None:
         super().__init__()
         reductions = timm_strides(backbone.source)
-        strides = [stride for stride in STRIDES[1:] if stride <= head.deepest]
-        blocks = [math.ceil(len(reductions) * (n + 1) / 4) - 1 for n in range(len(strides))]
+        strides = [stride for stride in head.reads if stride > 2]
+        blocks = [math.ceil(len(reductions) * STRIDES.index(stride) / 4) - 1 for stride in strides]
         size = math.ceil(resolution / reductions[0]) * reductions[0]  # Whole patches.
         self.only_size = None if backbone.options.get("dynamic_img_size") else size
         self.model = create_timm(
