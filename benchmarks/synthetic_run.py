@@ -8,9 +8,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import yaml
 
-from search.results.folder import FORMAT_VERSION
+from search.results.folder import FORMAT_VERSION, load_run
 from search.results.front import front_of
-from spaces.candidate import Candidate
+from spaces.candidate import Architecture, Candidate
 from spaces.metrics import METRICS, STANDARD
 
 OBJECTIVES = ["iou", "ts_iou", "cpr", "gflops"]
@@ -26,7 +26,7 @@ EPOCHS = 18
 
 
 def write_run(folder: Path, trials: int = 60, pairs: int = 50, seed: int = 0) -> Path:
-    """Write a run whose front has empty weight files, and whose photos do not exist."""
+    """Write a run whose weight files are empty and whose data is absent. See `add_pictures`."""
     rng = np.random.default_rng(seed)
     table, skill = _trials(rng, trials)
     split = _split(folder, pairs)
@@ -48,7 +48,7 @@ def write_run(folder: Path, trials: int = 60, pairs: int = 50, seed: int = 0) ->
         "eval_size": 1024,
         "settings": {"seed": seed, "sampler": "random", "folds": None},
         "space": {**SPACE, "learning_rate": {"low": 1e-4, "high": 3e-3, "log": True}},
-        "data": {"fingerprint": "0" * 16, "pairs": pairs, "demo": False, "notes": []},
+        "data": {"fingerprint": "0" * 16, "pairs": pairs, "reading": {}, "notes": []},
     }
     (folder / "models").mkdir(parents=True)
     (folder / "run.yaml").write_text(yaml.safe_dump(info, sort_keys=False))
@@ -68,6 +68,22 @@ def write_trials(folder: Path, trials: pa.Table) -> None:
         file.unlink()
     for trial_id in front["trial_id"].to_pylist():
         (folder / "models" / f"{trial_id}.safetensors").touch()
+
+
+def add_pictures(folder: Path, size: int, architecture: Architecture | None = None) -> None:
+    """Give a run demo photos, and untrained weights for the models that its report compares."""
+    from search.report.findings import gather
+    from trainables.data.demo import write_demo
+    from trainables.models.build import build_model
+    from trainables.saved import ModelCard, save_model
+
+    run = load_run(folder)
+    write_demo(folder / "data", len(run.split), size)
+    for row in gather(run).compared:
+        own = Architecture(*(row[key.name] for key in dataclasses.fields(Architecture)))
+        card = ModelCard(architecture or own, row["trial_id"])
+        weights = build_model(card.architecture, pretrained=False).state_dict()
+        save_model(run.model_path(card.trial_id), weights, card)
 
 
 def _arrow(columns: dict) -> pa.Table:
@@ -102,14 +118,15 @@ def _trials(rng: np.random.Generator, count: int) -> tuple[dict, np.ndarray]:
 
 
 def _split(folder: Path, pairs: int) -> dict:
-    names = [f"tree_{index:05}" for index in range(pairs)]
+    names = [f"tree_{index:04}.png" for index in range(pairs)]
     return {
-        "image": [str(folder.absolute() / "gone" / f"{name}.jpg") for name in names],
-        "mask": [str(folder.absolute() / "gone" / f"{name}.png") for name in names],
+        "image": [str(folder.absolute() / "data" / "images" / name) for name in names],
+        "mask": [str(folder.absolute() / "data" / "masks" / name) for name in names],
         "name": names,
         "split": np.resize(["train", "val", "train", "test", "train"], pairs),
         "stratum": np.resize(["oak", "pine", "cherry"], pairs),
-        "group": names,
+        "group": [""] * pairs,
+        "mask_turn": [1] * pairs,
         "fold": pa.nulls(pairs, pa.int64()),
     }
 

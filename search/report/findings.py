@@ -45,7 +45,9 @@ def gather(run: Run, trials: Sequence[int] = ()) -> Findings:
     """`trials` are the models to compare, in place of a choice from the front."""
     goals, done = run.objectives(), completed(run.trials)
     metrics = [goal for goal in goals if not goal.is_cost] or run.metrics()[:1]
-    cost = next((goal for goal in goals if goal.is_cost), GFLOPS)
+    # A log axis has no place for a cost of zero, such as an index's parameters.
+    costs = (goal for goal in goals if goal.is_cost and numbers(done, goal.column).all())
+    cost = next(costs, GFLOPS)
     front = rows_with_intervals(run, run.front(), goals)
     recommended = _recommend(run, front, metrics, cost)
     if trials:

@@ -14,7 +14,8 @@ from PIL import Image, ImageColor
 from search.report.findings import Findings, Row
 from search.results.models import load_model
 from search.results.query import identifier
-from spaces.errors import SegfrontError
+from spaces.errors import SegfrontError, UserError
+from trainables.data.image_files import turn
 from trainables.data.masks import read_mask
 from trainables.data.photos import decode_photo
 from trainables.data.reading import MaskReading
@@ -100,7 +101,7 @@ def choose_cases(merits: dict[str, dict[int, float]], trials: list[int]) -> dict
         scored = [image for image in reversed(ranked) if trial in merits[image]]
         if scored:
             worst_for[min(scored, key=lambda image: merits[image][trial])].append(f"#{trial}")
-    labels = {ranked[len(ranked) // 2]: "Typical", ranked[0]: "Best"}
+    labels = {ranked[(len(ranked) - 1) // 2]: "Typical", ranked[0]: "Best"}
     worst = [ranked[-1], *sorted(worst_for, key=lambda image: -len(worst_for[image]))]
     for image in list(dict.fromkeys([*worst, *reversed(ranked)]))[:WORST_CASES]:
         if image in worst_for:
@@ -145,9 +146,15 @@ def _read_case(pair: Row, label: str, scores: dict[int, float], info: dict[str, 
     reading = MaskReading.from_dict(info["data"]["reading"])
     foreground, ignored = read_mask(Path(pair["mask"]), reading)
     side = info["eval_size"] if isinstance(info["eval_size"], int) else LONGEST_SIDE
-    side = min(side, LONGEST_SIDE)
-    truth = on_grid(foreground * np.uint8(255), side)
-    counted = np.ones_like(truth) if ignored is None else ~on_grid(ignored * np.uint8(255), side)
+
+    def as_scored(mask: np.ndarray) -> np.ndarray:
+        upright = turn(mask * np.uint8(255), pair["mask_turn"])
+        if upright.shape != photo.size:
+            raise UserError(f"{pair['mask']} no longer has the size of its photo.")
+        return on_grid(upright, min(side, LONGEST_SIDE))
+
+    truth = as_scored(foreground)
+    counted = np.ones_like(truth) if ignored is None else ~as_scored(ignored)
     height, width = grid_size(photo.size, LONGEST_SIDE)
     pixels = shrink(photo.pixels.at_least(min(height, width)), height, width)
     picture = Picture(

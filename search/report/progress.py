@@ -33,9 +33,9 @@ def hypervolume_history(
 
     exact = len(objectives) <= MOST_EXACT_OBJECTIVES
     measure = moocore.hypervolume if exact else _approximate
-    # Denser at the start, where the front changes most.
-    ends = np.unique(np.geomspace(1, len(points), MOST_MOMENTS if exact else 20).round())
-    ends = np.arange(1, len(points) + 1) if len(points) <= MOST_MOMENTS else ends.astype(int)
+    ends = np.arange(1, len(points) + 1)
+    if len(ends) > MOST_MOMENTS:  # Denser at the start, where the front changes most.
+        ends = np.unique(np.geomspace(1, len(ends), MOST_MOMENTS).round().astype(int))
     volumes, front = [], points[:0]
     for start, end in zip([0, *ends], ends, strict=False):
         front = moocore.filter_dominated(np.vstack([front, points[start:end]]), maximise=True)

@@ -32,7 +32,7 @@ def rows_with_intervals(
     for goal, (sums, counts) in zip(metrics, scores, strict=False):
         means = resampled_means(sums, counts)
         for row, ends in zip(rows, _ends(means).tolist(), strict=True):
-            low, high = (None, None) if np.isnan(ends[0]) else ends
+            low, high = (None, None) if row[goal.column] is None or np.isnan(ends[0]) else ends
             row |= {f"{goal.column}_low": low, f"{goal.column}_high": high}
         if front[goal.column].null_count < len(front):
             gains.append(goal.sign * means)
@@ -96,7 +96,7 @@ def _unit_scores(
         [run.path],
         f"""
         WITH units AS (
-            SELECT image, dense_rank() OVER (ORDER BY coalesce("group"::TEXT, name)) AS unit
+            SELECT image, dense_rank() OVER (ORDER BY coalesce(nullif("group", ''), name)) AS unit
             FROM split
         )
         SELECT trial_id, unit, {scores} FROM images JOIN units USING (image)

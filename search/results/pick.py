@@ -38,7 +38,7 @@ def choose(
     if by is None and bounds:
         by = next((goal for goal in objectives if not goal.is_cost), objectives[0])
     within = " and ".join(map(str, bounds))
-    reason = f"the best {by.column}" if by else "the knee of the front"
+    reason = f"the best by {by.column}" if by else "the knee of the front"
     reason += f" with {within}" if bounds else ""
 
     def best(pool: pa.Table) -> dict[str, Any] | None:
