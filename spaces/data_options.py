@@ -57,9 +57,9 @@ def value_names(values: Values) -> tuple[str, ...]:
     """One text for each mask value given."""
     if values is None:
         return ()
-    text = ",".join(map(str, values if isinstance(values, Iterable) else [values]))
-    if isinstance(values, str):
-        text = values
+    if isinstance(values, str) or not isinstance(values, Iterable):
+        values = [values]
+    text = ",".join(map(str, values))
     return tuple(name.strip().lower() for name in text.split(",") if name.strip())
 
 

@@ -1,15 +1,18 @@
 """Telling JPEG noise and anti-aliased edges from classes."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from trainables.data.mask_values import WHITE, brightness, from_rgb, to_rgb
 
 DARK = 32  # Below this lie class numbers and JPEG noise, never a painted colour.
-APART = 64  # Two painted colours differ by this much in some channel.
+FEW_CLASSES = 4  # Up to this many colours on black are parts of one foreground.
+_APART = 64  # Two painted colours differ by this much in some channel.
 _MANY = 40  # More values than a set of painted classes has.
 
 
-def clean_shades(tally: np.ndarray, lossy: bool) -> list[int]:
+def clean_shades(tally: np.ndarray, lossy: bool, named: Sequence[int]) -> list[int]:
     """The shades that blurred masks had before the blur, black first; none for sharp masks.
 
     `tally` is the data set's, by shade. Blur shows as values that fill no area and mostly lie next
@@ -22,12 +25,20 @@ def clean_shades(tally: np.ndarray, lossy: bool) -> list[int]:
     if not lossy:
         between = tally[~np.isin(tally["code"], [0, *painted])]
         numbered = not ((level >= DARK) & (level < WHITE)).any()  # Class numbers and a 255.
-        few_classes = len(painted) > 1 and len(tally) <= _MANY
-        if numbered or few_classes or 3 * between["rim"].sum() <= between["pixels"].sum():
+        classes = len(painted) > 1 or np.isin(named, between["code"]).any()
+        countable = len(painted) > FEW_CLASSES or (classes and len(tally) <= _MANY)
+        if numbered or countable or 3 * between["rim"].sum() <= between["pixels"].sum():
             return []
     rgb = to_rgb(np.array(painted))
     rgb = np.where(rgb < 16, 0, np.where(rgb > 239, WHITE, rgb))
-    return [0, *from_rgb(rgb).tolist()]
+    clean = [0, *from_rgb(rgb).tolist()]
+    for shade in named:
+        apart = _distance(shade, np.array(clean))
+        if apart.argmin() > 0 and apart.min() < DARK:
+            clean[apart.argmin()] = shade  # The user's exact value, for the estimate near it.
+        elif apart.min() >= _APART and _distance(shade, tally["code"]).min() < DARK:
+            clean.append(shade)  # A colour too thin to fill an area.
+    return clean
 
 
 def _painted_shades(bright: np.ndarray) -> list[int]:
@@ -37,7 +48,7 @@ def _painted_shades(bright: np.ndarray) -> list[int]:
     shades = []
     while flat.sum() > enough:
         centre = flat.argmax()
-        cluster = abs(rgb - rgb[centre]).max(axis=1) < APART
+        cluster = abs(rgb - rgb[centre]).max(axis=1) < _APART
         if flat[cluster].sum() > enough:
             shades.append(int(bright["code"][centre]))
         flat[cluster] = 0
@@ -49,5 +60,5 @@ def _painted_shades(bright: np.ndarray) -> list[int]:
     return [int(bright["code"][np.argmax(bright["pixels"] * near_top)])]
 
 
-def distance(shade: int, codes: np.ndarray) -> np.ndarray:
+def _distance(shade: int, codes: np.ndarray) -> np.ndarray:
     return abs(to_rgb(codes) - to_rgb(np.array([shade]))).max(axis=1)

@@ -138,9 +138,9 @@ def _write_masks(
         covered, left_out = Pyramid(foreground), None if ignored is None else Pyramid(ignored)
         made = [np.full((side, side, 2), 255, np.uint8) for side in sides]
         for side, row in zip(sides, made, strict=True):
-            row[..., 0] = covered.square(side)
+            row[..., 0] = covered.coverage(side)
             if left_out is not None:
-                row[..., 1] = 255 - left_out.square(side)
+                row[..., 1] = 255 - left_out.coverage(side)
         if arrays.truth_file in missing:
             truth = on_grid(foreground, eval_size)
             unknown = (

@@ -20,6 +20,7 @@ from trainables.data.samples import Sample, read_samples
 from trainables.data.split import assign_splits, keep_published
 from trainables.data.store import digest_of
 from trainables.data.strata import with_strata_and_groups
+from trainables.data.tally import merged, values_and_shares
 
 FEWEST_PAIRS = 5
 
@@ -75,8 +76,7 @@ def examine(
     pairs: list[Pair] = []
     with _noting(findings):
         pairs = find_pairs(options, findings)
-    if findings.problems and not pairs:
-        findings.problems[-1] = replace(findings.problems[-1], fatal=True)
+    if not pairs and any(problem.fatal for problem in findings.problems):
         return [], None, findings
     pairs.sort(key=lambda pair: (pair.name.rpartition(".")[0], pair.name))
     pairs = keep_published(pairs, options, findings)
@@ -91,7 +91,8 @@ def examine(
     reading = None
     with _noting(findings):
         reading = reading_of([s.mask_facts for s in samples], options.foreground, options.ignore)
-        findings.notes.append(f"Masks: {reading.describe()}.")
+        values = values_and_shares(merged(sample.mask_facts.tally for sample in samples), most=6)
+        findings.notes.append(f"Masks hold {values}. Reading: {reading.describe()}.")
     if len(samples) >= FEWEST_PAIRS:
         with _noting(findings):
             pairs = with_strata_and_groups([sample.pair for sample in samples], options, findings)

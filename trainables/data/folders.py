@@ -47,6 +47,18 @@ def folders_of(files: Iterable[Path]) -> list[Folder]:
     return [Folder(parts[depth:], paths) for parts, paths in by_parent.items()]
 
 
+def as_masks(unnamed: list[Folder], photos: list[Folder]) -> list[Folder]:
+    """Folders such as `vessels` beside `images`, as if their own name said that they hold masks."""
+    shared = {part for folder in photos for part in folder.parts}
+    renamed = []
+    for folder in unnamed:
+        own = next((part for part in folder.parts if part not in shared), None)
+        if own is not None:
+            parts = tuple(f"{part} masks" if part == own else part for part in folder.parts)
+            renamed.append(Folder(parts, folder.files))
+    return renamed
+
+
 def pair_folders(photos: list[Folder], masks: list[Folder]) -> Kinds:
     by_kind = defaultdict(list)
     for folder in masks:
@@ -83,6 +95,7 @@ class _Partners:
         self._tables = [(key, _grouped(photos, key)) for key in (_every_word, _subject)]
 
     def of(self, masks: list[Folder]) -> Iterable[tuple[list[Path], list[Path]]]:
+        every_mask = masks
         taken: set[tuple[str, ...]] = set()
         for key, table in self._tables:
             waiting = []
@@ -99,8 +112,11 @@ class _Partners:
         # One side is divided by split or subject and the other is not. Where both are, and
         # differ, equal names would be a coincidence.
         free = [folder for folder in self._photos if folder.parts not in taken]
-        if all(len({folder.subject for folder in side}) > 1 for side in (free, masks)):
-            return
+        photos_divided, masks_divided = (
+            len({folder.subject for folder in side}) > 1 for side in (self._photos, every_mask)
+        )
+        if photos_divided and masks_divided:
+            free = [folder for folder in free if not folder.subject]
         if all(any(folder.split for folder in side) for side in (free, masks)):
             photos = _grouped(free, lambda folder: folder.split)
             for split, folders in _grouped(masks, lambda folder: folder.split).items():

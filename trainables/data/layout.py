@@ -6,7 +6,7 @@ from pathlib import Path
 from spaces.data_options import DataOptions
 from spaces.errors import UserError
 from spaces.names import spelling
-from trainables.data.folders import Folder, Kinds, folders_of, pair_folders
+from trainables.data.folders import Folder, Kinds, as_masks, folders_of, pair_folders
 from trainables.data.image_files import is_image, list_files
 from trainables.data.listing import Findings, Pair, names_of, some
 from trainables.data.lists import with_listed_splits
@@ -76,20 +76,21 @@ def find_pairs(options: DataOptions, findings: Findings) -> list[Pair]:
 
 
 def _kinds_within(folders: list[Folder]) -> Kinds:
-    """Masks in folders of their own or, for photos that have none there, beside the photos."""
-    photos = [folder for folder in folders if folder.role in ("photo", "")]
-    kinds = pair_folders(photos, [folder for folder in folders if folder.role == "mask"])
-    paired = {path for pairs in kinds.values() for pair in pairs for path in pair}
-    beside = defaultdict(list)
+    """Masks in folders named for them, beside the photos, or else in a folder of any name."""
+    by_role = defaultdict(list)
+    for folder in folders:
+        by_role[folder.role].append(folder)
+    apart = pair_folders(by_role["photo"] + by_role[""], by_role["mask"])
+    paired = {path for pairs in apart.values() for pair in pairs for path in pair}
+    beside: Kinds = {}
     for folder in folders:
         if folder.role != "preview" and paired.isdisjoint(folder.files):
-            own, marked = masks_among(folder.files)
+            photos, marked = masks_among(folder.files)
             for mark, files in marked.items():
-                beside[mark] += pair_files(own, files)[0]
-    for mark, pairs in beside.items():
-        if pairs:
-            kinds[mark] = kinds.get(mark, []) + pairs
-    return kinds
+                if pairs := pair_files(photos, files)[0]:
+                    beside.setdefault(mark, []).extend(pairs)
+    best = max(apart, beside, key=lambda kinds: sum(map(len, kinds.values())))
+    return best or pair_folders(by_role["photo"], as_masks(by_role[""], by_role["photo"]))
 
 
 def _choose(

@@ -4,6 +4,7 @@ import csv
 import io
 import os
 from collections import Counter
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
@@ -30,7 +31,8 @@ def manifest_among(root: Path, files: list[Path], findings: Findings) -> list[Pa
     if len(manifests) == 1:
         own = Findings()
         pairs = read_manifest(manifests[0], None, None, own)
-        if any(os.path.isfile(pair.image) for pair in pairs):  # noqa: PTH113 (never raises)
+        present = set(files)
+        if any({pair.image, pair.mask} <= present for pair in pairs):
             findings.notes += [f"Following the manifest {manifests[0]}.", *own.notes]
             findings.problems += own.problems
             listed = {path for pair in pairs for path in (pair.image, pair.mask)}
@@ -60,6 +62,7 @@ def read_manifest(
         raise UserError(f"{path} has two columns of the same name: {', '.join(header)}.")
     entries: dict[tuple[Path, Path], dict[str, str]] = {}
     incomplete, repeated, wrong = [], [], []
+    listings: dict[Path, dict[str, str]] = {}
     for line, row in rows:
         cells = [*row, *[""] * len(header)]
         columns = {spelling(name): cell for name, cell in zip(header, cells, strict=False) if name}
@@ -75,8 +78,8 @@ def read_manifest(
         elif split and not columns["split"]:
             wrong.append(f"line {line}: the split '{split}' is not train, val or test")
         else:
-            photo = _located(images or path.parent, columns["image"])
-            key = photo, _located(masks or path.parent, columns["mask"])
+            photo = _located(images or path.parent, columns["image"], listings)
+            key = photo, _located(masks or path.parent, columns["mask"], listings)
             if key not in entries:
                 entries[key] = columns
             elif entries[key] == columns:
@@ -88,17 +91,16 @@ def read_manifest(
     findings.report(f"Rows to correct in {path}", wrong, fatal=True)
     findings.report(f"Left out, lacking an image or a mask in {path}", incomplete)
     findings.report(f"Used once, though repeated in {path}", repeated)
-    subjects = {file: "/".join(f.subject) for f in folders_of(photos) for file in f.files}
-    splits = {file: f.split for f in folders_of(photos) for file in f.files}
+    folders = {file: folder for folder in folders_of(photos) for file in folder.files}
     return [
         Pair(
             name,
             image,
             mask,
-            columns["split"] if "split" in places else splits[image],
+            columns["split"] if "split" in places else folders[image].split,
             label(columns.get("stratum", "")),
             label(columns.get("group", "")),
-            subjects[image],
+            "/".join(folders[image].subject),
             columns,
         )
         for name, ((image, mask), columns) in zip(names_of(photos), entries.items(), strict=True)
@@ -160,5 +162,22 @@ def _columns(header: list[str]) -> dict[str, int]:
     return places
 
 
-def _located(base: Path, cell: str) -> Path:
-    return Path(os.path.normpath(base / cell.replace("\\", "/").replace("\0", "")))
+def _located(base: Path, cell: str, listings: dict[Path, dict[str, str]]) -> Path:
+    """The file that a cell names. Windows and macOS forgive other case and accents, so we do."""
+    path = Path(os.path.normpath(base / cell.replace("\\", "/").replace("\0", "")))
+    if os.path.lexists(path):
+        return path
+    found = Path(path.anchor)
+    for part in path.parts[1:]:
+        if not os.path.lexists(found / part):
+            if found not in listings:
+                listings[found] = {}
+                with suppress(OSError):
+                    listings[found] = {
+                        label(entry.name): entry.name for entry in sorted(found.iterdir())
+                    }
+            if label(part) not in listings[found]:
+                return path
+            part = listings[found][label(part)]
+        found /= part
+    return found

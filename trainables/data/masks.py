@@ -8,9 +8,8 @@ import numpy as np
 
 from spaces.data_options import Values, value_names
 from spaces.errors import UserError
-from trainables.data.blur import APART, DARK, clean_shades, distance
+from trainables.data.blur import DARK, FEW_CLASSES, clean_shades
 from trainables.data.mask_values import (
-    COLOUR,
     VOC_BORDER,
     WHITE,
     brightness,
@@ -20,10 +19,9 @@ from trainables.data.mask_values import (
     shade_of,
 )
 from trainables.data.reading import MaskReading, nearest
-from trainables.data.runs import TALLY, read_runs
+from trainables.data.runs import read_runs
 from trainables.data.scan import MaskFacts, mask_facts
-
-FEW_CLASSES = 4
+from trainables.data.tally import goes_by_index, merged, recoded, values_and_shares
 
 
 def read_mask(path: Path, reading: MaskReading) -> tuple[np.ndarray, np.ndarray | None]:
@@ -46,23 +44,18 @@ def reading_of(
     wanted, unwanted = _checked("--foreground", foreground), _checked("--ignore", ignore)
     if both := set(wanted) & set(unwanted):
         raise UserError(f"{', '.join(sorted(both))} is in both --foreground and --ignore.")
-    tally = _merged(np.concatenate([mask.tally for mask in masks]))
-    shades = tally.copy()
-    shades["code"] = shade_of(tally["code"])
-    shades = _merged(shades)
-    lossy = any(mask.lossy and mask.tally["code"].any() for mask in masks)
-    clean = clean_shades(shades, lossy)
-
     reading = MaskReading(wanted, tuple(name for name in unwanted if name != "none"))
-    if clean:
-        reading = _for_blurred(reading, clean, shades)
-        tally = shades
-        tally["code"] = nearest(shades["code"], _with_named(clean, reading, shades))
-        tally = _merged(tally)
+    named = [parse_value(name) for name in wanted + reading.ignore]
+    tally = merged(mask.tally for mask in masks)
+    shades = recoded(tally, shade_of(tally["code"]))
+    lossy = any(mask.lossy and mask.tally["code"].any() for mask in masks)
+    if clean := clean_shades(shades, lossy, named):
+        tally = recoded(shades, nearest(shades["code"], np.array(clean)))
+        reading = _for_blurred(reading, clean, truth)
     else:
-        reading = replace(reading, by_index=_goes_by_index(tally["code"], wanted + reading.ignore))
+        reading = replace(reading, by_index=goes_by_index(tally["code"], wanted + reading.ignore))
         if not unwanted:
-            reading = _with_border_ignored(reading, masks, tally["code"])
+            reading = _with_border_ignored(reading, masks, tally)
     if not (wanted or reading.ignore):  # Numbers play no part, so the form of the files does not.
         reading = replace(reading, by_index=False)
 
@@ -92,70 +85,39 @@ def _checked(flag: str, values: Values) -> tuple[str, ...]:
     return tuple(dict.fromkeys(names))
 
 
-def _merged(tally: np.ndarray) -> np.ndarray:
-    codes, place = np.unique(tally["code"], return_inverse=True)
-    merged = np.zeros(len(codes), TALLY)
-    merged["code"] = codes
-    for name in ("pixels", "rim", "flat"):
-        merged[name] = np.bincount(place, tally[name])
-    return merged
-
-
-def _for_blurred(reading: MaskReading, clean: list[int], shades: np.ndarray) -> MaskReading:
+def _for_blurred(reading: MaskReading, clean: list[int], truth: bool) -> MaskReading:
     if not reading.foreground:
-        reading = replace(reading, threshold=int(brightness(np.array(clean[1:])).min() + 1) // 2)
+        # The levels of a prediction are degrees of belief in one class, not several classes.
+        levels = brightness(np.array(clean[1:])).tolist()
+        reading = replace(reading, threshold=((min if truth else max)(levels) + 1) // 2)
     if reading.foreground or reading.ignore:
-        values = _with_named(clean, reading, shades).tolist()
-        reading = replace(reading, clean_values=tuple(map(shade_name, values)))
+        reading = replace(reading, clean_values=tuple(map(shade_name, clean)))
     return reading
 
 
-def _with_named(clean: list[int], reading: MaskReading, shades: np.ndarray) -> np.ndarray:
-    """The clean shades, with the user's exact values in place of the estimates near them."""
-    values = np.array(clean)
-    for shade in map(parse_value, reading.foreground + reading.ignore):
-        apart = distance(shade, values)
-        if apart.argmin() > 0 and apart.min() < DARK:
-            values[apart.argmin()] = shade
-        elif (
-            apart.min() >= APART
-            and shade >= COLOUR
-            and distance(shade, shades["code"]).min() < DARK
-        ):
-            values = np.append(values, shade)  # A colour too thin to fill an area.
-    return values
-
-
-def _goes_by_index(codes: np.ndarray, names: Sequence[str] = ()) -> bool:
-    """Numbers are grey levels in grey palettes, which optimisers reorder, and else indices."""
-    entries = codes[index_of(codes) >= 0]
-    indices = index_of(entries)
-    if (shade_of(entries) >= COLOUR).any() and len(set(indices.tolist())) == len(entries):
-        return True
-    numbers = [parse_value(name) for name in names if name.isdigit()]
-    return any(number in indices and number not in shade_of(codes) for number in numbers)
-
-
 def _with_border_ignored(
-    reading: MaskReading, masks: Sequence[MaskFacts], codes: np.ndarray
+    reading: MaskReading, masks: Sequence[MaskFacts], tally: np.ndarray
 ) -> MaskReading:
     """Pascal VOC's convention: 255 beside class numbers marks pixels that nobody labelled."""
 
-    def beside_numbers(mask: MaskFacts) -> bool:
-        found = mask.tally["code"]
-        indexed = (index_of(found) >= 0) & reading.by_index
-        numbers = np.where(indexed, index_of(found), shade_of(found))
-        return bool(WHITE in numbers and ((numbers > 0) & (numbers < DARK)).any())
+    def numbers(codes: np.ndarray) -> set[int]:
+        indexed = (index_of(codes) >= 0) & reading.by_index
+        return set(np.where(indexed, index_of(codes), shade_of(codes)).tolist())
 
+    codes, border = tally["code"], str(WHITE)
     if VOC_BORDER in shade_of(codes):
-        by_number = (
-            reading.by_index and (index_of(codes[shade_of(codes) == VOC_BORDER]) == WHITE).all()
-        )
-        border = str(WHITE) if by_number else shade_name(VOC_BORDER)
-    elif any(map(beside_numbers, masks)):
-        border = str(WHITE)
+        if numbers(codes[shade_of(codes) == VOC_BORDER]) != {WHITE}:
+            border = shade_name(VOC_BORDER)
     else:
-        return reading
+        found = (numbers(mask.tally["code"]) for mask in masks)
+        beside = [not held.isdisjoint(range(1, DARK)) for held in found if WHITE in held]
+        if not any(beside):
+            return reading
+        if 2 * sum(beside) <= len(beside) and not reading.foreground:
+            cause = (
+                "255 is all the foreground of most masks, but lies beside class numbers in some."
+            )
+            raise _refusal(cause, tally)
     asked_for = reading.matches(codes, (border,)) & reading.matches(codes, reading.foreground)
     return reading if asked_for.any() else replace(reading, ignore=(border,))
 
@@ -191,22 +153,7 @@ def _refuse_guesswork(
 
 
 def _refusal(cause: str, tally: np.ndarray) -> UserError:
-    """An error that lists the values, as --foreground takes them, with their shares."""
-    by_index = _goes_by_index(tally["code"])
-    shares: dict[str, float] = {}
-    indices, shades = index_of(tally["code"]).tolist(), shade_of(tally["code"]).tolist()
-    for index, shade, share in zip(
-        indices, shades, tally["pixels"] / tally["pixels"].sum(), strict=True
-    ):
-        name = shade_name(shade)
-        if by_index and index >= 0:
-            name = f"{index} = {name}" if shade >= COLOUR else str(index)
-        shares[name] = shares.get(name, 0) + share
-    largest = set(sorted(shares, key=lambda name: -shares[name])[:40])
-    listed = ", ".join(f"{name} ({share:.1%})" for name, share in shares.items() if name in largest)
-    if len(shares) > len(largest):
-        listed += f" and {len(shares) - len(largest)} rarer ones"
     return UserError(
-        f"{cause} Their values and shares are {listed}. Say which to segment with "
-        "--foreground V[,V..], and leave out unlabelled pixels with --ignore V[,V..]."
+        f"{cause} Their values and shares are {values_and_shares(tally)}. Say which to segment "
+        "with --foreground V[,V..], and leave out unlabelled pixels with --ignore V[,V..]."
     )

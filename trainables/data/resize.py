@@ -1,4 +1,6 @@
-"""The one resize that photos and masks go through on their way to a square."""
+"""How photos and masks are resized to squares and to the scored grid."""
+
+import math
 
 import cv2
 import numpy as np
@@ -19,10 +21,25 @@ class Pyramid:
         return next(large, self._levels[0])
 
     def square(self, side: int) -> np.ndarray:
-        """Area averaging along an axis that shrinks, and bilinear along one that grows."""
+        """A photo squashed to a square. This is close to area averaging, and faster."""
+        level = self.at_least(side)
+        down, across = (length / side for length in level.shape[:2])
+        if max(down, across) >= 3:  # Too far for three taps.
+            return self.coverage(side)
+        level = cv2.GaussianBlur(level, (3, 3), sigmaX=_sigma(across), sigmaY=_sigma(down))
+        return cv2.resize(level, (side, side), interpolation=cv2.INTER_LINEAR)
+
+    def coverage(self, side: int) -> np.ndarray:
+        """A mask squashed to a square: area averaging, or bilinear along an axis that grows."""
         level = self.at_least(side)
         small = shrink(level, min(level.shape[0], side), min(level.shape[1], side))
         return cv2.resize(small, (side, side), interpolation=cv2.INTER_LINEAR)
+
+
+def _sigma(ratio: float) -> float:
+    """The three-tap blur that, with a bilinear resize, spreads a pixel as area averaging does."""
+    outer = max((ratio**2 - 1) / 24, 1e-9)
+    return math.sqrt(-0.5 / math.log(outer / (1 - 2 * outer)))
 
 
 def shrink(pixels: np.ndarray, height: int, width: int) -> np.ndarray:

@@ -119,7 +119,7 @@ def _grey_codes(levels: np.ndarray) -> np.ndarray:
     if top <= 1 and (levels % 1).any():  # Coverage, as floats.
         levels = levels * 255
     elif 49152 <= top <= 65535:  # 16-bit white.
-        levels = levels / 257
+        levels = np.where(levels < 32, levels, levels / 257)  # Class numbers stay.
     return np.rint(levels).astype(np.int64)
 
 

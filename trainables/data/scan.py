@@ -107,7 +107,7 @@ def scan_photos(
             squares = [photo.square(side) for side in sides]
             pixels = hashlib.sha256(np.ascontiguousarray(photo.pixels.at_least(256)).data)
             head = [photo.size, photo.orientation, digest_of(photo.size, pixels.hexdigest())]
-            grey = cv2.cvtColor(photo.pixels.square(THUMBNAIL), cv2.COLOR_RGB2GRAY)
+            grey = cv2.cvtColor(photo.pixels.coverage(THUMBNAIL), cv2.COLOR_RGB2GRAY)
             entry = _pack(head, grey.tobytes())
         except UnreadableImage as error:
             entry, squares = _pack(error.reason), [np.zeros((s, s, 3), np.uint8) for s in sides]

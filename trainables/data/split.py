@@ -4,7 +4,6 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import PurePosixPath
 
 from spaces.data_options import DataOptions
 from spaces.errors import UserError
@@ -119,7 +118,7 @@ def _deal_once(
     def order(unit: list[int]) -> tuple[str, bool, str]:
         pair = pairs[unit[0]]
         # Single pairs go last, to even out what the groups left.
-        return strata[pair.stratum], len(unit) == 1, digest_of(salt, PurePosixPath(pair.name).stem)
+        return strata[pair.stratum], len(unit) == 1, digest_of(salt, pair.name.rpartition(".")[0])
 
     sides: list[list[list[int]]] = [[] for _ in shares]
     owed = [0.0] * len(shares)

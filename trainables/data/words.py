@@ -19,11 +19,21 @@ PHOTO_WORDS = {
 MASK_RANKS = {
     "manual": 0, "gt": 1, "truth": 1, "groundtruth": 1,
     "mask": 2, "msk": 2, "mark": 2, "label": 2, "lab": 2, "lbl": 2, "annotation": 2, "annot": 2,
-    "anno": 2, "ann": 2, "segmentation": 2, "seg": 2, "target": 2,
+    "anno": 2, "ann": 2, "segmentation": 2, "seg": 2, "target": 2, "segmented": 2,
+    "output": 4,
     "fov": 6, "roi": 6,
 }  # fmt: skip
 _LESSER_WORDS = {"2", "object", "instance", "color", "colour"}  # As in 2nd_manual.
-_PREVIEW_WORDS = {"overlay", "visualization", "visualisation", "viz", "vis", "preview"}
+_PREVIEW_WORDS = {
+    "overlay",
+    "visualization",
+    "visualisation",
+    "viz",
+    "vis",
+    "preview",
+    "prediction",
+    "pred",
+}
 # These also name whole data sets and tasks, as in road_segmentation_ideal.
 _TOPIC_WORDS = {"segmentation", "seg"}
 _FILLERS = {"data", "set", "crop", "ground", "dir", "class", "map", "semantic", "png"}

@@ -1,0 +1,109 @@
+"""`segfront check`: what a run would read, and every problem with it."""
+
+from collections import Counter
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import click
+
+from search.cli.data_options import data_options
+from search.cli.output import format_option, print_record, printable, say
+
+RESOLUTIONS = (64, 128, 256, 512, 1024)
+
+
+@click.command("check")
+@click.argument("folder", metavar="[DIR]", required=False, type=click.Path(path_type=Path))
+@click.option("--data", type=click.Path(path_type=Path), hidden=True)  # As `run` spells it.
+@data_options
+@click.option("--seed", type=int, help="The seed of the split.  [default: 0]")
+@click.option(
+    "--resolution",
+    "resolutions",
+    type=click.IntRange(8, 4096),
+    multiple=True,
+    default=RESOLUTIONS,
+    help="Where to measure what is left of thin parts; repeatable.  [default: 64 to 1024]",
+)
+@click.option(
+    "--eval-size",
+    type=click.IntRange(8),
+    default=1024,
+    show_default=True,
+    help="The longest side of the grid on which thin parts are measured.",
+)
+@click.option(
+    "--sheet",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Where the contact sheet goes (.jpg or .png).  [default: in the cache folder]",
+)
+@format_option
+def command(
+    folder: Path | None,
+    resolutions: tuple[int, ...],
+    eval_size: int,
+    sheet: Path | None,
+    output_format: str,
+    **given: Any,
+) -> None:
+    """Check a data set: pairs, masks, split and problems.
+
+    DIR is its folder, or a CSV manifest. Exits with 2 if a run would refuse it.
+    """
+    from spaces.data_options import DataOptions
+    from spaces.errors import UserError
+    from trainables.data.dataset import examine
+    from trainables.data.listing import SPLITS
+    from trainables.data.sheet import write_sheet
+    from trainables.data.store import digest_of
+    from trainables.data.survey import survey
+    from trainables.files import cache_folder
+
+    given["data"] = folder or given["data"]
+    options = DataOptions(**{name: value for name, value in given.items() if value is not None})
+    samples, reading, findings = examine(options, say)
+    counts = Counter(sample.pair.split for sample in samples)
+    record: dict[str, Any] = {
+        "pairs": len(samples),
+        "splits": {name: counts[name] for name in SPLITS},
+        **dict.fromkeys(["foreground_share", "thin_width", "thin_share"]),
+        "thin_survival": {},
+        "contact_sheet": None,
+    }
+    if reading is not None:
+        name = digest_of([str(sample.pair.image) for sample in samples])[:8]
+        sheet = sheet or cache_folder() / "sheets" / f"{name}.jpg"
+        if sheet.resolve() in {path for s in samples for path in (s.pair.image, s.pair.mask)}:
+            raise UserError(f"--sheet {sheet} is a file of the data set. Choose another name.")
+        write_sheet(samples, reading, sheet)
+        record |= asdict(survey(samples, reading, resolutions, eval_size, say))
+        record["contact_sheet"] = str(sheet)
+    errors = [problem for problem in findings.problems if problem.fatal]
+    warnings = [problem for problem in findings.problems if not problem.fatal]
+    problems = [
+        f"{'error' if problem.fatal else 'warning'}: {problem.text(most=None)}"
+        for problem in errors + warnings
+    ]
+    _print(record, findings.notes, problems, output_format)
+    if errors:
+        count = f", for {len(errors)} reasons" if len(errors) > 1 else ""
+        raise UserError(f"A run would refuse this data{count}. {errors[0].text(most=1)}")
+
+
+def _print(
+    record: dict[str, Any], notes: list[str], problems: list[str], output_format: str
+) -> None:
+    if output_format == "json":
+        print_record(record | {"notes": notes, "problems": problems}, output_format)
+        return
+    flat: dict[str, Any] = {}
+    for key, value in record.items():
+        nested = isinstance(value, dict)
+        flat |= {f"{key}.{part}": item for part, item in value.items()} if nested else {key: value}
+    if output_format == "csv":
+        print_record(flat | {"notes": "\n".join(notes), "problems": "\n".join(problems)}, "csv")
+        return
+    print_record(flat, output_format)
+    for line in "\n".join(["", *notes, "", *(problems or ["No problems."])]).split("\n"):
+        click.echo(printable(line))
