@@ -43,7 +43,7 @@ def save_model(path: Path, state_dict: Mapping[str, torch.Tensor], card: ModelCa
 
 def load_saved(path: Path) -> tuple[torch.nn.Module, ModelCard]:
     """The model, on the CPU and in eval mode, and its card. Nothing is downloaded or unpickled."""
-    from trainables.models.build import build_model  # timm takes seconds to import.
+    from trainables.models.build import build_model, check_backbone  # timm is slow to import.
 
     try:
         with safetensors.safe_open(path, framework="pt") as file:
@@ -54,6 +54,14 @@ def load_saved(path: Path) -> tuple[torch.nn.Module, ModelCard]:
             f"{path} is damaged, or is not a model that segfront saved. "
             "Copy it again from the run's models folder."
         ) from error
+    try:
+        check_backbone(card.architecture.backbone)
+    except UserError:
+        raise UserError(
+            f"{path} needs the backbone '{card.architecture.backbone}', which is not known here. "
+            "If it is your own, give the file that adds it with --plugin, or in Python call "
+            "add_backbone first."
+        ) from None
     module = build_model(card.architecture, pretrained=False)
     try:
         module.load_state_dict(weights)

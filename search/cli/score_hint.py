@@ -1,0 +1,64 @@
+"""The `segfront score` command that scores new predictions as their run scored its trials."""
+
+import os
+import shlex
+from pathlib import Path
+from typing import Any
+
+from search.results.folder import Run
+from spaces.errors import UserError
+from trainables.metrics.folders import pair_masks
+from trainables.outputs import Written
+
+
+def score_hint(run: Run, trial_id: int, out: Path, written: Written, as_trained: bool) -> str:
+    """The command, and whether it gives the trial's figures. `as_trained`: no option was used."""
+    by_photo = {Path(row["image"]).resolve(): row for row in run.split.to_pylist()}
+    known = {
+        mask: row for photo, mask in written.masks.items() if (row := by_photo.get(photo.resolve()))
+    }
+    truth = _truth_folder(out, {mask: Path(row["mask"]) for mask, row in known.items()})
+    command = shlex.join(["segfront", "score", str(out), str(truth or "TRUTH"), *_flags(run.info)])
+    if truth is None:
+        return f"To score them with the run's settings against the masks in TRUTH:\n  {command}"
+
+    splits = [row["split"] for row in known.values()]
+    split = splits[0]
+    whole = len(set(splits)) == 1 and len(splits) == run.split["split"].to_pylist().count(split)
+    if turned := sum((row.get("mask_turn") or 1) > 1 for row in known.values()):
+        caveat = f"First save upright the {turned:,} true masks that the run turned by EXIF."
+    elif "train" in splits:
+        caveat = f"The model was trained on {splits.count('train'):,} of these photos."
+    elif not whole:
+        caveat = "The run's figures are for a whole split: predict with --split test."
+    elif not as_trained:
+        caveat = f"Trial {trial_id}'s {split}_* columns are the figures without these options."
+    elif run.info["settings"].get("folds"):
+        caveat = "The run's figures are means over folds, and this is the first fold's model."
+    elif run.info["eval_size"] == "trial":
+        caveat = "The run's figures differ: it scored at the model's own square resolution."
+    else:
+        return f"To reproduce trial {trial_id}'s {split}_* figures:\n  {command}"
+    return f"To score them with the run's settings:\n  {command}\n{caveat}"
+
+
+def _truth_folder(out: Path, true_masks: dict[Path, Path]) -> Path | None:
+    """The folder in which `score` finds just these true masks for the predictions, if any."""
+    if not true_masks:
+        return None
+    folder = Path(os.path.commonpath([mask.parent for mask in true_masks.values()]))
+    try:
+        pairs, _ = pair_masks(out, folder, lambda _: None)
+    except (UserError, OSError):
+        return None
+    return folder if dict(pairs) == true_masks else None
+
+
+def _flags(info: dict[str, Any]) -> list[str]:
+    flags = ["--thin-width", str(info["thin_width"])]
+    if isinstance(info["eval_size"], int):
+        flags += ["--eval-size", str(info["eval_size"])]
+    for name in ("foreground", "ignore"):
+        if values := info["data"]["reading"].get(name):
+            flags += [f"--{name}", ",".join(values)]
+    return flags

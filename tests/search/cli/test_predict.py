@@ -1,0 +1,113 @@
+import json
+import shlex
+import shutil
+
+import numpy as np
+import pytest
+from click.testing import CliRunner
+from PIL import Image
+
+from benchmarks.synthetic_run import write_run
+from search.cli.main import main
+from search.results.folder import load_run
+from spaces.candidate import Architecture
+from trainables.data.demo import write_demo
+from trainables.metrics.scoring import Truth, mean_scores, score
+from trainables.metrics.thresholds import recall_curve
+from trainables.predict import Predictor
+from trainables.saved import ModelCard, save_model
+
+INDEX = Architecture("exg", resolution=64)
+
+
+def photos_and_truths(run, split):
+    for row in run.split.to_pylist():
+        if row["split"] == split:
+            yield row["image"], Truth(np.asarray(Image.open(row["mask"])) > 0, None, 9)
+
+
+@pytest.fixture
+def run(tmp_path):
+    """A run with made-up trials, real photos, and a vegetation index as the pick's model."""
+    folder = write_run(tmp_path / "my run", trials=20, pairs=10)
+    settings = folder / "run.yaml"
+    settings.write_text(settings.read_text().replace("thin_width: 5", "thin_width: 9"))
+    write_demo(folder / "data", 10, 96)
+    run = load_run(folder)
+    trial = run.pick().trial_id
+    path = run.model_path(trial)
+    save_model(path, {}, ModelCard(INDEX, trial))
+    model = Predictor.load(path)
+    curves = [recall_curve(model.logits(p), truth) for p, truth in photos_and_truths(run, "val")]
+    save_model(path, {}, ModelCard(INDEX, trial, recall_curve=np.mean(curves, axis=0).tolist()))
+    return run
+
+
+def predict(run, *arguments):
+    out = run.path.parent / "my masks"
+    return CliRunner().invoke(main, map(str, ["predict", run.path, *arguments, "--out", out]))
+
+
+def run_printed_command(result):
+    assert result.exit_code == 0, result.output
+    (line,) = (line for line in result.stderr.splitlines() if "segfront score" in line)
+    return json.loads(CliRunner().invoke(main, [*shlex.split(line)[1:], "--format=json"]).stdout)
+
+
+def test_the_printed_command_scores_the_picks_masks_as_the_run_does(run):
+    trial = run.pick().trial_id
+    result = predict(run, "--split", "test", "--overlays", "--probabilities")
+    assert f"No --trial given. Using trial {trial}," in result.stderr
+    assert f"To reproduce trial {trial}'s test_* figures" in result.stderr
+    model = Predictor.load(run.model_path(trial))
+    expected = mean_scores(score(y, model.mask(p)) for p, y in photos_and_truths(run, "test"))
+    scores = run_printed_command(result)
+    assert scores == pytest.approx(scores | expected)
+
+
+@pytest.mark.parametrize("wanted", [0.5, 0.9])
+def test_a_wanted_recall_is_reached_on_the_validation_photos(run, wanted):
+    result = predict(run, "--split", "val", "--recall", wanted)
+    assert wanted <= run_printed_command(result)["recall"] < 1
+    assert "To reproduce" not in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("photos", "caveat"), [("", "trained on 6 of these"), ("tree_0003.png", "a whole split")]
+)
+def test_other_photos_are_not_said_to_reproduce_the_run(run, photos, caveat):
+    result = predict(run, run.path / "data" / "images" / photos)
+    assert caveat in result.stderr
+    assert "To reproduce" not in result.stderr
+
+
+def test_masks_left_from_other_photos_are_pointed_out(run):
+    predict(run, "--split", "val")
+    result = predict(run, "--split", "test")
+    assert "also holds 2 other images" in result.stderr
+    assert "To reproduce" not in result.stderr
+
+
+def test_a_run_without_its_data_still_predicts(run, tmp_path):
+    shutil.move(run.path / "data" / "images", tmp_path / "new")
+    shutil.rmtree(run.path / "data")
+    result = predict(run, "--trial", run.pick().trial_id, tmp_path / "new")
+    assert "TRUTH --thin-width 9" in result.stderr
+    assert len(list((tmp_path / "my masks").iterdir())) == 10
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ([], "either IMAGES or --split"),
+        (["--split", "test", "--trial", 99], "no such trial"),
+        (["--split", "test", "--scales", "big"], "not a list"),
+        (["--split", "test", "--recall", 90], "not in the range"),
+        (["nowhere"], "does not exist"),
+    ],
+)
+def test_a_mistake_gets_one_message_and_writes_nothing(run, tmp_path, arguments, message):
+    result = predict(run, *arguments)
+    assert result.exit_code == 2
+    assert message in result.stderr
+    assert not (tmp_path / "my masks").exists()
