@@ -1,0 +1,73 @@
+"""`segfront run`: the search."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from search.cli.data_options import data_options
+from search.cli.front import print_front
+from search.cli.output import format_option, say
+from search.cli.plugin_option import plugin_option
+
+PATH = click.Path(path_type=Path)
+
+
+def option(name: str, metavar: str, help_text: str, **more: Any) -> Any:
+    """The settings check the values, so that Python callers get the same messages."""
+    return click.option(name, metavar=metavar, help=help_text, default=None, **more)
+
+
+@click.command("run")
+@option("--data", "DIR", "Photos and masks, or a CSV of them.  [default: demo trees]", type=PATH)
+@option(
+    "--space",
+    "PRESET|FILE",
+    "demo, small, full, branch-paper, crown-paper or a YAML file.  "
+    "[default: full on a GPU, small on a CPU, demo for the demo]",
+)
+@option(
+    "--objective", "NAME[,NAME..]", "Metrics and costs.  [default: pareto = iou,ts_iou,cpr,gflops]"
+)
+@option(
+    "--trials", "N", "Candidates to try, over all starts.  [default: the space's, without --time]"
+)
+@option("--time", "90m", "Time for the search, over all starts.")
+@option("--max-gflops", "X", "Train nothing that costs more.")
+@option(
+    "--out", "DIR", "The run folder; using it again resumes.  [default: runs/<data>]", type=PATH
+)
+@option("--seed", "N", "For the split, the sampler and training.  [default: 0]")
+@data_options
+@option("--sampler", "NAME", "pareto, grid, tpe, nsga2, gp or random.  [default: pareto]")
+@option(
+    "--halving/--no-halving", "", "Stop weak trials early.  [default: on, but for grids and folds]"
+)
+@option("--prior/--no-prior", "", "Start from the branch paper's ranking.  [default: on]")
+@option("--warm-start", "RUN", "Start from an earlier run's results instead.", type=PATH)
+@option("--folds", "K", "Cross-validate each trial over K folds.")
+@option("--eval-size", "N|native|trial", "The longer side of the scored grid.  [default: 1024]")
+@option("--thin-width", "N|auto", "Widest structure that ts_iou counts as thin.  [default: auto]")
+@option("--metrics", "NAME[,NAME..]", "Metrics to report besides the standard ten.")
+@option("--keep-models", "front|all", "Whose weights stay in the run folder.  [default: front]")
+@option("--address", "auto|HOST:PORT", "A running Ray cluster.  [default: a private local Ray]")
+@option("--gpus-per-trial", "auto|N", "0, a share such as 0.5, or a whole number.  [default: auto]")
+@option("--workers-per-trial", "N", "Processes that train one trial together.")
+@option("--cpus-per-worker", "N", "Threads of each training process.")
+@option("--save-every", "3m", "The most work that a lost worker may cost.  [default: 3m]")
+@plugin_option
+@format_option
+def command(output_format: str, **options: Any) -> None:
+    """Search for the best models at each FLOPs budget.
+
+    The same command on the same folder resumes the run; a larger --trials or --time extends it.
+    """
+    from search.engine.session import run
+
+    result = run(**options)
+    say("")
+    print_front(result, output_format)
+    say(
+        f"\nThe run is in {result.path}: pareto.parquet, trials.parquet, models/ and report.html."
+        "\n`segfront pick` chooses a model from it, and `segfront export` writes it as ONNX."
+    )

@@ -1,0 +1,200 @@
+"""Running the planner's rungs with Ray Tune, one Tune trial for each."""
+
+import tempfile
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from ray import tune
+from ray.tune.schedulers import FIFOScheduler
+
+from search.engine.capacity import Shape, Sizing, live_nodes, scalable_nodes
+from search.engine.launcher import environment
+from search.engine.ledger import Ledger
+from search.engine.planner import Clock, Planner
+from search.engine.slot import Failure, Slot, resources_of
+from search.engine.worker import Assignment
+from spaces.errors import SegfrontError
+from spaces.settings import Settings
+from trainables.training.memory import finer
+from trainables.training.work import Rung
+
+TUNE_ENVIRONMENT = {
+    "TUNE_MAX_PENDING_TRIALS_PG": "100000",  # The searcher admits the trials.
+    "TUNE_GLOBAL_CHECKPOINT_S": "1e9",  # The study is the record, not Tune's state.
+    "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
+    "TUNE_DISABLE_SIGINT_HANDLER": "1",
+    "TUNE_FORCE_TRIAL_CLEANUP_S": "1",
+}
+GRACE_SECONDS = 3  # For the rungs that the deadline cuts short to save their work.
+NODES_SECONDS = 2  # Between two looks at the cluster.
+PATIENCE_SECONDS = 20  # A rung that has not started by then is shown as waiting for resources.
+
+
+@dataclass
+class Job:
+    rung: Rung
+    shape: Shape
+    admitted: float
+    started: float | None = None
+
+
+class RungSearcher(tune.search.Searcher):
+    """Hands Tune a rung whenever the cluster has room for it, in the planner's order."""
+
+    def __init__(self, planner: Planner, ledger: Ledger, clock: Clock, settings: Settings) -> None:
+        super().__init__()
+        self._planner, self._ledger, self._clock = planner, ledger, clock
+        self.jobs: dict[str, Job] = {}
+        self._idle = False  # The planner has no work until the next result.
+        self._scalable = scalable_nodes()
+        self._look_at_cluster()
+        self._sizing = Sizing(settings, self._possible)
+
+    @property
+    def slots(self) -> int:
+        shapes = [job.shape for job in self.jobs.values()] or [self._sizing.smallest]
+        return max(1, round(len(shapes) / sum(shape.share(self._live) for shape in shapes)))
+
+    @property
+    def waiting_for(self) -> str | None:
+        """What the oldest rung that cannot start is asking for."""
+        late = time.monotonic() - PATIENCE_SECONDS
+        stuck = [job for job in self.jobs.values() if not job.started]
+        stuck = [job for job in stuck if job.admitted < late or job.shape.share(self._live) > 1]
+        return f"trial {stuck[0].rung.trial_id} needs {stuck[0].shape}" if stuck else None
+
+    def suggest(self, trial_id: str) -> dict[str, Any] | str | None:  # type: ignore[override]
+        if time.monotonic() > self._looked + NODES_SECONDS:
+            self._look_at_cluster()
+        if self._idle or not self._has_room(self._sizing.smallest):
+            return None
+        rung = self._planner.next_rung(self.slots)
+        if rung is None:
+            self._idle = True
+            return None if self.jobs else self.FINISHED
+        shape = self._sizing.shape(rung.candidate, self._ledger.trials[rung.trial_id].cost)
+        if not self._has_room(shape):
+            self._planner.put_back(rung)  # Nothing overtakes it, so a large trial does not starve.
+            return None
+        self.jobs[trial_id] = Job(rung, shape, time.monotonic())
+        return {"rung": rung, "shape": shape}
+
+    def on_trial_complete(
+        self, trial_id: str, result: dict[str, Any] | None = None, error: bool = False
+    ) -> None:
+        if error or not result:
+            return  # `lost` follows, with the reason.
+        rung, outcome = self._release(trial_id).rung, result["result"].pop()
+        if isinstance(outcome, Failure):
+            print(f"Trial {rung.trial_id}: {outcome.details}")  # To the log.
+            if outcome.disk_full:
+                raise SegfrontError(f"A disk is full: {outcome.reason}.")
+            self._planner.failed(rung, outcome.reason)
+        else:
+            if outcome.gpu_mb:
+                self._sizing.saw_gpu(outcome.gpu_mb)
+            self._planner.trained(rung, outcome)
+
+    def lost(self, trial_id: str, message: str) -> None:
+        job = self._release(trial_id)
+        if "running low on memory" in message:  # Ray's memory monitor ended the worker.
+            try:
+                progress = self._ledger.trials[job.rung.trial_id].progress
+                progress.micro_batches = finer(job.rung, job.shape.workers).micro_batches
+            except SegfrontError as error:
+                self._planner.failed(job.rung, str(error))
+                return
+        self._planner.lost(job.rung, message.strip().rpartition("\n")[2][:500])
+
+    def save(self, checkpoint_path: str) -> None:
+        """Nothing: a search resumes from the study."""
+
+    def _release(self, trial_id: str) -> Job:
+        self._idle = False
+        return self.jobs.pop(trial_id)
+
+    def _look_at_cluster(self) -> None:
+        self._live, self._looked = live_nodes(), time.monotonic()
+        self._possible = max(
+            self._live,
+            self._scalable,
+            key=lambda nodes: [
+                sum(n.count * n.gpus for n in nodes),
+                sum(n.count * n.cpus for n in nodes),
+            ],
+        )
+        self._shares: dict[Shape, float] = {}
+
+    def _share(self, shape: Shape) -> float:
+        if shape not in self._shares:
+            self._shares[shape] = shape.share(self._possible)
+        return self._shares[shape]
+
+    def _has_room(self, shape: Shape) -> bool:
+        if not self.jobs:
+            return True
+        if (
+            sum(self._share(job.shape) for job in self.jobs.values()) + self._share(shape)
+            > 1 + 1e-6
+        ):
+            return False
+        # Free halves of different GPUs add up here but not in Ray, so a larger rung may be pending.
+        pending = {job.shape for job in self.jobs.values() if not job.started}
+        return not any(
+            self._share(other) > self._share(shape) and other.share(self._live) <= 1
+            for other in pending
+        )
+
+
+class _Events(tune.Callback):
+    def __init__(self, searcher: RungSearcher, tick: Callable[[], None]) -> None:
+        self._searcher, self._tick = searcher, tick
+
+    def on_step_end(self, iteration: int, trials: list[Any], **info: Any) -> None:
+        self._tick()
+
+    def on_trial_start(self, iteration: int, trials: list[Any], trial: Any, **info: Any) -> None:
+        self._searcher.jobs[trial.trial_id].started = time.monotonic()
+
+    def on_trial_error(self, iteration: int, trials: list[Any], trial: Any, **info: Any) -> None:
+        self._searcher.lost(trial.trial_id, str(trial.get_error() or "no reason was given"))
+
+
+class _InOrder(FIFOScheduler):
+    def choose_trial_to_run(self, tune_controller: Any) -> None:
+        """Tune starts pending trials by itself. The stock method scans all past ones each step."""
+
+
+class _Deadline(tune.Stopper):
+    def __init__(self, clock: Clock) -> None:
+        self._clock = clock
+
+    def __call__(self, trial_id: str, result: dict[str, Any]) -> bool:
+        return False
+
+    def stop_all(self) -> bool:
+        return self._clock.left < -GRACE_SECONDS
+
+
+def run_rungs(
+    searcher: RungSearcher, assignment: Assignment, clock: Clock, tick: Callable[[], None]
+) -> None:
+    """Train until the planner has no work left. `tick` is called about ten times a second."""
+    slot = tune.with_resources(tune.with_parameters(Slot, assignment=assignment), resources_of)
+    with environment(TUNE_ENVIRONMENT), tempfile.TemporaryDirectory(prefix="segfront-") as folder:
+        tune.run(
+            slot,
+            name="rungs",
+            search_alg=searcher,
+            scheduler=_InOrder(),
+            stop=_Deadline(clock),
+            callbacks=[_Events(searcher, tick)],
+            num_samples=-1,
+            reuse_actors=True,
+            storage_path=folder,
+            trial_dirname_creator=lambda trial: trial.trial_id,
+            raise_on_failed_trial=False,
+            verbose=0,
+        )

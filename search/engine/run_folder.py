@@ -1,0 +1,128 @@
+"""Claiming a run folder, and checking that a resumed run is the same run."""
+
+import fcntl
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from search.engine.brief import Brief
+from search.results.folder import FORMAT_VERSION, load_run
+from search.results.status import LOCK_FILE
+from spaces.errors import UserError
+from spaces.settings import flag
+from trainables.files import replacing
+
+LIBRARIES = ("segfront", "torch", "timm", "segmentation-models-pytorch", "ray", "optuna", "fvcore")
+OURS = ("study.db", "models", "checkpoints", "report.html", "front.p[dn][fg]", "*.parquet")
+MOST_NAMED = 3
+
+
+@contextmanager
+def claimed(folder: Path) -> Iterator[None]:
+    """Hold the folder's lock. The system drops it when the process ends, however that happens."""
+    if (folder / "run.yaml").exists():
+        load_run(folder)
+    elif folder.is_file():
+        raise UserError(f"--out {folder} is a file. Give a folder.")
+    elif taken := [path.name for pattern in OURS for path in folder.glob(pattern)]:
+        raise UserError(
+            f"{folder} has no run.yaml, but holds {taken[0]}, which a run would overwrite. "
+            "Choose another --out."
+        )
+    folder.mkdir(parents=True, exist_ok=True)
+    with (folder / LOCK_FILE).open("a") as lock:
+        for _ in range(10):  # `segfront status` holds it for an instant.
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                break
+            except BlockingIOError:
+                time.sleep(0.05)
+        else:
+            raise UserError(
+                f"Another search is running in {folder}. Watch it with `segfront status`, "
+                "or choose another --out."
+            )
+        yield
+
+
+def describe(brief: Brief) -> dict[str, Any]:
+    """The contents of run.yaml."""
+    settings, dataset = brief.settings, brief.dataset
+    return {
+        "format_version": FORMAT_VERSION,
+        "versions": {name: version(name) for name in LIBRARIES},
+        "objectives": list(brief.objectives),
+        "metrics": brief.directions,
+        "thin_width": brief.task.thin_width,
+        "eval_size": settings.eval_size,
+        "settings": settings.fixed() | {"trials": settings.trials, "time": settings.time},
+        "space": brief.space.as_written(),
+        "data": {
+            "fingerprint": dataset.fingerprint,
+            "pairs": len(dataset.pairs),
+            "demo": brief.data.is_demo,
+            "reading": dataset.reading.to_dict(),
+            "notes": list(dataset.notes),
+        },
+    }
+
+
+def write_description(brief: Brief) -> None:
+    with replacing(brief.out / "run.yaml") as partial:
+        text = yaml.safe_dump(describe(brief), sort_keys=False, default_flow_style=None)
+        partial.write_text(text, encoding="utf-8")
+
+
+def contents_of(brief: Brief) -> dict[str, list[str]]:
+    """Each pair's digest and split, kept in the study so that a change can be named."""
+    dataset = brief.dataset
+    return {pair.name: [dataset.contents[pair.name], pair.split] for pair in dataset.pairs}
+
+
+def check_same_run(brief: Brief, contents: Mapping[str, list[str]]) -> None:
+    """Refuse to add trials that could not be compared with the folder's."""
+    old, new = load_run(brief.out).info, yaml.safe_load(yaml.safe_dump(describe(brief)))
+    compared = {"--objective": (old["objectives"], new["objectives"])}
+    compared["--metrics"] = (sorted(old["metrics"].items()), sorted(new["metrics"].items()))
+    compared |= {flag(key): (old[key], new[key]) for key in ("thin_width", "eval_size")}
+    for key, value in brief.settings.fixed().items():
+        compared[flag(key)] = (old["settings"][key], value)
+    for key in old["space"] | new["space"]:
+        compared[f"the space's {key}"] = (old["space"].get(key), new["space"].get(key))
+    compared["the reading of the masks"] = (old["data"]["reading"], new["data"]["reading"])
+    differences = [
+        f"{name} was {'not set' if before is None else before}, "
+        f"and is now {'not set' if after is None else after}"
+        for name, (before, after) in compared.items()
+        if before != after
+    ]
+    differences += _data_differences(contents, contents_of(brief))
+    if not differences and old["data"]["fingerprint"] != new["data"]["fingerprint"]:
+        differences.append("the data is read, grouped or stratified in another way")
+    if differences:
+        lines = "".join(f"\n  {difference}" for difference in differences)
+        raise UserError(
+            f"{brief.out} holds a different run:{lines}\nRepeat its options to resume it, "
+            "or choose another --out; --warm-start carries over what it learned."
+        )
+
+
+def _data_differences(old: Mapping[str, list[str]], new: Mapping[str, list[str]]) -> list[str]:
+    shared = [name for name in new if name in old]
+    changes = {
+        "added": [name for name in new if name not in old],
+        "removed": [name for name in old if name not in new],
+        "edited": [name for name in shared if old[name][0] != new[name][0]],
+        "in another split": [name for name in shared if old[name][1] != new[name][1]],
+    }
+    return [
+        f"pairs {change} ({len(names)}): {', '.join(names[:MOST_NAMED])}"
+        + (", ..." if len(names) > MOST_NAMED else "")
+        for change, names in changes.items()
+        if names
+    ]

@@ -1,0 +1,205 @@
+"""One start of a search, from the options to the report."""
+
+import signal
+import sys
+import threading
+import time
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout, suppress
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import optuna
+
+from search.engine import run_folder
+from search.engine.brief import Brief, fetch_pretrained, prepare, read_request
+from search.engine.capacity import live_nodes, scalable_nodes
+from search.engine.launcher import connected
+from search.engine.ledger import Ledger
+from search.engine.monitor import Monitor
+from search.engine.planner import Clock, Planner
+from search.engine.view import View
+from search.results.folder import Run, load_run
+from spaces.errors import SegfrontError, UserError
+from trainables.files import cache_folder
+from trainables.plugins import ADDED
+from trainables.training.work import Outcome, Rung, Task
+
+StandIn = Callable[[Task, Rung], Outcome]
+RESUME = "Everything that was saved is kept; the same command resumes the run."
+
+
+def run(
+    data: str | PathLike[str] | None = None,
+    *,
+    space: str | PathLike[str] | None = None,
+    objective: str | list[str] | None = None,
+    trials: int | None = None,
+    time: str | float | None = None,
+    max_gflops: float | None = None,
+    out: str | PathLike[str] | None = None,
+    quiet: bool = False,
+    **options: Any,
+) -> Run:
+    """Search, or resume the search in `out`, and return its results.
+
+    Every flag of `segfront run` is a keyword of the same name. `time` is in seconds, or a text
+    such as "90m". A mistake in the options or the data raises `UserError`.
+    """
+    options |= {"data": data, "space": space, "objective": objective, "trials": trials}
+    options |= {"time": time, "max_gflops": max_gflops, "out": out}
+    return search(options, View(sys.stderr, quiet))
+
+
+def search(options: dict[str, Any], view: View, stand_in: StandIn | None = None) -> Run:
+    started = time.monotonic()
+    with ExitStack() as stack:
+        stack.enter_context(_terminating_like_ctrl_c())
+        stack.enter_context(_quiet_optuna())
+        request = read_request(options, lambda: _has_gpu(options))
+        folder = request.out
+        stack.enter_context(run_folder.claimed(folder))
+        brief = prepare(request, view.say)
+        ledger = _open_ledger(brief)
+        clock = Clock(started, ledger.study.user_attrs.get("seconds", 0.0), brief.settings.time)
+        monitor = Monitor(brief, ledger, clock, view)
+        fetch_pretrained(brief.space, view.say)
+        resuming = f"Resuming after {len(ledger.trials)} trials" if ledger.trials else "Searching"
+        view.say(f"{resuming} for the front of {', '.join(brief.objectives)}, in {folder}.")
+        try:
+            with _logging_to(folder / "run.log"):
+                planner = Planner(brief, ledger, clock)
+                if first := planner.next_rung(slots=1):
+                    planner.put_back(first)
+                    _train(brief, planner, ledger, clock, monitor, view, stand_in)
+                planner.close()
+                monitor.close(finished=True)
+        except BaseException as error:
+            with suppress(OSError, SegfrontError):  # The disk may be full.
+                monitor.close(finished=False)
+            if isinstance(error, KeyboardInterrupt):
+                raise KeyboardInterrupt(f"Interrupted. {RESUME}") from None
+            if isinstance(error, OSError | SegfrontError) and not isinstance(error, UserError):
+                raise SegfrontError(f"{error}\n{RESUME}") from error
+            raise
+        return _conclude(brief, planner, ledger, view)
+
+
+def _open_ledger(brief: Brief) -> Ledger:
+    folder = brief.out
+    if not (folder / "study.db").exists():
+        if any(folder.glob("models/*")):
+            raise UserError(
+                f"{folder} has results but no study.db, so it cannot be resumed. "
+                "Choose another --out."
+            )
+        run_folder.write_description(brief)  # First, as it marks the folder as a run's.
+    ledger = Ledger(folder)
+    if ledger.trials:
+        run_folder.check_same_run(brief, ledger.study.user_attrs["contents"])
+    run_folder.write_description(brief)
+    ledger.start(brief.objectives, brief.maximize, run_folder.contents_of(brief))
+    return ledger
+
+
+def _train(
+    brief: Brief,
+    planner: Planner,
+    ledger: Ledger,
+    clock: Clock,
+    monitor: Monitor,
+    view: View,
+    stand_in: StandIn | None,
+) -> None:
+    # Ray sets a handler of its own for SIGTERM when it starts.
+    with connected(brief.settings.address), _terminating_like_ctrl_c() as check, view.live():
+        import ray
+
+        from search.engine.dispatch import RungSearcher, run_rungs
+        from search.engine.transfer import Head
+        from search.engine.worker import Assignment
+
+        searcher = RungSearcher(planner, ledger, clock, brief.settings)
+        head = Head(ray.get_runtime_context().get_node_id(), cache_folder())
+
+        def tick() -> None:
+            check()
+            monitor.tick(searcher.jobs, searcher.waiting_for)
+
+        run_rungs(searcher, Assignment(brief.task, head, dict(ADDED), stand_in), clock, tick)
+
+
+def _conclude(brief: Brief, planner: Planner, ledger: Ledger, view: View) -> Run:
+    from search.report.page import write_report
+
+    result = load_run(brief.out)
+    if planner.exhausted and brief.settings.sampler != "grid":
+        view.say(f"The space has no further candidate after these {len(ledger.trials)}.")
+    write_report(result)
+    if all(trial.status == "failed" for trial in ledger.trials):
+        raise SegfrontError(planner.why_all_failed())
+    if not len(result.pareto):
+        raise SegfrontError(
+            f"No trial completed; `segfront status {result.path}` shows how they stand. "
+            "A larger --time or --trials continues the run."
+        )
+    return result
+
+
+def _has_gpu(options: dict[str, Any]) -> bool:
+    if str(options.get("gpus_per_trial")) in ("0", "0.0"):
+        return False
+    if options.get("address"):
+        with connected(options["address"]):
+            return any(node.gpus for node in (*live_nodes(), *scalable_nodes()))
+    import torch
+
+    return torch.cuda.device_count() > 0
+
+
+@contextmanager
+def _logging_to(path: Path) -> Iterator[None]:
+    """Ray, the workers and the libraries print freely; the view has the real stream."""
+    with (
+        path.open("a", buffering=1, encoding="utf-8") as log,
+        redirect_stdout(log),
+        redirect_stderr(log),
+    ):
+        yield
+
+
+@contextmanager
+def _quiet_optuna() -> Iterator[None]:
+    before = optuna.logging.get_verbosity()
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", optuna.exceptions.ExperimentalWarning)
+            yield
+    finally:
+        optuna.logging.set_verbosity(before)
+
+
+@contextmanager
+def _terminating_like_ctrl_c() -> Iterator[Callable[[], None]]:
+    """Yields a check that raises again, in case a library has swallowed the interrupt."""
+    received: list[int] = []
+
+    def check() -> None:
+        if received:
+            raise KeyboardInterrupt
+
+    def interrupt(number: int, frame: Any) -> None:
+        received.append(number)
+        check()
+
+    on_main_thread = threading.current_thread() is threading.main_thread()
+    numbers = (signal.SIGINT, signal.SIGTERM) if on_main_thread else ()
+    before = {number: signal.signal(number, interrupt) for number in numbers}
+    try:
+        yield check
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)

@@ -1,0 +1,120 @@
+"""The Tune trainable: an actor that is reused from rung to rung, with its workers."""
+
+import errno
+import traceback
+from dataclasses import dataclass
+from typing import Any
+
+import ray
+from ray import tune
+from ray.util.scheduling_strategies import PlacementGroupSchedulingStrategy
+
+from search.engine.capacity import Shape
+from search.engine.worker import Assignment, PeerLost, Worker
+from spaces.errors import SegfrontError
+from trainables.training.memory import within_memory
+from trainables.training.work import Outcome, Rung
+
+FULL_DISK = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+ROOT_CAUSE_SECONDS = 3
+
+
+@dataclass(frozen=True)
+class Failure:
+    reason: str
+    details: str
+    disk_full: bool = False
+
+
+def resources_of(config: dict[str, Any]) -> tune.PlacementGroupFactory:
+    """A bundle for each worker. Several workers are actors beside the slot, which needs none."""
+    shape: Shape = config["shape"]
+    bundle = {"CPU": shape.cpus, "GPU": shape.gpus}
+    bundles = [bundle] if shape.workers == 1 else [{}, *[bundle] * shape.workers]
+    return tune.PlacementGroupFactory(bundles, strategy="PACK")
+
+
+class Slot(tune.Trainable):
+    """A trial's own failure is a result. Only a lost worker raises, so that Tune starts afresh."""
+
+    def setup(self, config: dict[str, Any], assignment: Assignment) -> None:  # type: ignore[override]
+        self._assignment = assignment
+        self._worker: Worker | None = None
+        self._ranks: list[Any] = []
+
+    def reset_config(self, new_config: dict[str, Any]) -> bool:
+        return True
+
+    def step(self) -> dict[str, Any]:
+        rung, shape = self.config["rung"], self.config["shape"]
+        result: Outcome | Failure
+        try:
+            result = within_memory(
+                self._alone if shape.workers == 1 else self._together, rung, shape.workers
+            )
+        except Exception as error:
+            cause = _cause(error)
+            if isinstance(cause, PeerLost | ray.exceptions.RayError):
+                raise
+            named = "" if isinstance(cause, SegfrontError) else f"{type(cause).__name__}: "
+            disk_full = isinstance(cause, OSError) and cause.errno in FULL_DISK
+            result = Failure(f"{named}{cause}"[:1000], traceback.format_exc(), disk_full)
+        # In a list that the driver empties, because Tune keeps every trial's last result.
+        return {"result": [result], "done": True}
+
+    def cleanup(self) -> None:
+        for rank in self._ranks:
+            ray.kill(rank)
+        self._ranks = []
+
+    def _alone(self, rung: Rung) -> Outcome:
+        self._worker = self._worker or Worker(self._assignment, self.config["shape"])
+        return self._worker.train(rung)
+
+    def _together(self, rung: Rung) -> Outcome:
+        try:
+            if not self._ranks:
+                self._start_ranks()
+            outcome: Outcome = _all([rank.train.remote(rung) for rank in self._ranks])[0]
+        except Exception:
+            self.cleanup()  # The others would wait for the failed rank for ever.
+            raise
+        return outcome
+
+    def _start_ranks(self) -> None:
+        shape: Shape = self.config["shape"]
+        group = ray.util.get_current_placement_group()
+        self._ranks = [
+            ray.remote(Worker)
+            .options(
+                num_cpus=shape.cpus,
+                num_gpus=shape.gpus,
+                scheduling_strategy=PlacementGroupSchedulingStrategy(group, rank),
+            )
+            .remote(self._assignment, shape, rank)
+            for rank in range(shape.workers)
+        ]
+        addresses = _all([rank.address.remote() for rank in self._ranks])
+        _all([rank.join.remote(addresses) for rank in self._ranks])
+
+
+def _cause(error: BaseException) -> BaseException:
+    while isinstance(error, ray.exceptions.RayTaskError):
+        error = error.cause
+    return error
+
+
+def _all(calls: list[Any]) -> list[Any]:
+    """Every rank's result, or the first error that is more than the echo of another."""
+    pending, echo = calls, None
+    while pending:
+        ready, pending = ray.wait(pending, timeout=ROOT_CAUSE_SECONDS if echo else None)
+        if not ready:
+            break
+        try:
+            ray.get(ready)
+        except PeerLost as error:
+            echo = error
+    if echo:
+        raise echo
+    return ray.get(calls)

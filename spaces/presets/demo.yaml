@@ -1,0 +1,11 @@
+# Tiny networks from scratch: a few minutes on two cores, with no download.
+head: [unet, linknet, fpn]
+backbone: [mobilenetv3_small, mobilenetv2]
+resolution: [64, 96, 128]
+decoder_width: [0.25, 0.5]
+dice_weight: {low: 0.4, high: 0.9}
+learning_rate: 1e-2
+epochs: 16
+pretrained: false
+options:
+  trials: 10

@@ -1,0 +1,1 @@
+"""Training one candidate for one rung, on one process or several."""

@@ -1,0 +1,123 @@
+"""One rung of one trial, from its checkpoint to the next checkpoint or the finished model."""
+
+import statistics
+import time
+from typing import Any
+
+import numpy as np
+import torch
+
+from trainables.metrics.scoring import Scores, mean_scores
+from trainables.saved import ModelCard, save_model
+from trainables.training.checkpoint import Checkpoint, load_checkpoint, save_checkpoint
+from trainables.training.group import Group
+from trainables.training.loop import Loop
+from trainables.training.validation import latency_ms, score_images, validate
+from trainables.training.work import Final, Outcome, Rung, Task
+
+CPU = Group(torch.device("cpu"))
+
+
+def train_rung(task: Task, rung: Rung, group: Group = CPU) -> Outcome:
+    """Every rank of `group` calls this, and the first writes the file.
+
+    Folds are trained one after another. The curve and the weights that are kept are the first's.
+    """
+    started = time.monotonic()
+    deadline = started + rung.seconds
+    state = load_checkpoint(rung.source) if rung.source else Checkpoint()
+    curve: list[dict[str, Any]] = []
+    final = None
+    while final is None:
+        loop = Loop(task, rung, state, group)
+        rows = _train(loop, rung, deadline)
+        curve += [] if state.fold else rows
+        if not loop.finished:
+            if group.rank == 0:
+                save_checkpoint(loop.checkpoint(), rung.target)
+            break
+        loop.keep_best()
+        state = Checkpoint(
+            fold=state.fold + 1,
+            finished_folds=[*state.finished_folds, _score_fold(loop, rung)],
+            kept_weights=state.kept_weights or loop.model.state_dict(),
+        )
+        if state.fold == len(task.folds):
+            final = _finish(task, rung, state, group)
+    on_gpu = group.device.type == "cuda"
+    return Outcome(
+        trained=state.finished_folds[0]["epochs"] if state.fold else state.epoch,
+        seconds=time.monotonic() - started,
+        curve=curve,
+        final=final,
+        micro_batches=rung.micro_batches,
+        gpu_mb=torch.cuda.mem_get_info(group.device)[1] / 2**20 if on_gpu else None,
+    )
+
+
+def _train(loop: Loop, rung: Rung, deadline: float) -> list[dict[str, Any]]:
+    task, state, rows = loop.task, loop.state, []
+    while not loop.finished and state.epoch < rung.stop_epoch and loop.train_epoch(deadline):
+        started = time.monotonic()
+        ends_rung = state.epoch + 1 == rung.stop_epoch
+        names = task.rung_metrics if ends_rung or rung.score_every_epoch else ()
+        validation = validate(loop, task.folds[state.fold].val, names, rung.micro_batches)
+        rows.append(
+            {
+                "epoch": state.epoch + 1,
+                "train_loss": state.epoch_loss / loop.steps,
+                "val_loss": validation.loss,
+                "learning_rate": loop.learning_rate(state.epoch * loop.steps),
+                "seconds": state.epoch_seconds + time.monotonic() - started,
+                "val_soft_iou": validation.soft_iou,
+                "val_swept_iou": validation.swept_iou,
+                **{f"val_{name}": mean for name, mean in mean_scores(validation.images).items()},
+            }
+        )
+        loop.end_epoch(validation.loss)
+        if loop.group.any(time.monotonic() > deadline):
+            break
+    return rows
+
+
+def _score_fold(loop: Loop, rung: Rung) -> dict[str, Any]:
+    task, started = loop.task, time.monotonic()
+    val = task.folds[loop.state.fold].val
+    val_images, recalls = score_images(loop, val, rung.micro_batches)
+    return {
+        "epochs": loop.state.epoch,
+        "val": val_images,
+        "test": score_images(loop, task.test, rung.micro_batches)[0],
+        "recall_curve": recalls,
+        "latency_ms": latency_ms(loop, val[0]),
+        "seconds": time.monotonic() - started,
+    }
+
+
+def _finish(task: Task, rung: Rung, state: Checkpoint, group: Group) -> Final:
+    folds = state.finished_folds
+    if group.rank == 0:
+        card = ModelCard(
+            rung.candidate.architecture,
+            rung.trial_id,
+            recall_curve=folds[0]["recall_curve"],
+            thin_width=task.thin_width,
+        )
+        save_model(rung.target, state.kept_weights, card)
+    columns: Scores = {"latency_ms": statistics.fmean(fold["latency_ms"] for fold in folds)}
+    for split in ("val", "test"):
+        means = [mean_scores(fold[split]) for fold in folds]
+        for name, mean in mean_scores(means).items():
+            columns[f"{split}_{name}"] = mean
+            defined = [value for fold in means if (value := fold[name]) is not None]
+            if len(defined) > 1:
+                columns[f"{split}_{name}_std"] = statistics.stdev(defined)
+    rows = {"val": [row for fold in folds for row in fold["val"]], "test": folds[0]["test"]}
+    return Final(
+        columns,
+        image_scores={
+            split: np.array([[row[name] for name in task.metrics] for row in own], np.float32)
+            for split, own in rows.items()
+        },
+        seconds=folds[-1]["seconds"],
+    )

@@ -1,0 +1,103 @@
+"""Scoring a model in training: its loss, two smooth signals, and the metrics on the common grid."""
+
+import statistics
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from trainables.losses import build_loss
+from trainables.metrics.grid import to_grid
+from trainables.metrics.scoring import Scores, Truth, score
+from trainables.metrics.thresholds import recall_curve
+from trainables.training.batches import Batch
+from trainables.training.loop import Loop
+
+LOGIT_BINS = 128
+LOGIT_LIMIT = 16
+
+
+@dataclass(frozen=True)
+class Validation:
+    loss: float
+    soft_iou: float
+    swept_iou: float
+    images: list[Scores]
+
+
+def validate(loop: Loop, indices: np.ndarray, names: Sequence[str], parts: int) -> Validation:
+    """The figures of one epoch. `images` has the metrics `names`, if there are any."""
+    loss_of, device = build_loss(loop.candidate), loop.group.device
+    sums = torch.zeros(3, device=device, dtype=torch.float64)
+    shares = torch.zeros(2, LOGIT_BINS, device=device, dtype=torch.float64)
+    images: list[Scores] = []
+    for chunk, batch, logits in _predictions(loop, indices, parts, exact=False):
+        true, predicted = batch.target * batch.valid, logits.sigmoid() * batch.valid
+        overlap = (predicted * batch.target).sum()
+        loss = loss_of(logits, batch.target, batch.valid, batch.skeleton)
+        sums += torch.stack([loss * len(chunk), overlap, predicted.sum() + true.sum() - overlap])
+        bins = (logits.nan_to_num() + LOGIT_LIMIT) * (LOGIT_BINS / 2 / LOGIT_LIMIT)
+        bins = bins.clamp_(0, LOGIT_BINS - 1).long().flatten()
+        shares[0].scatter_add_(0, bins, true.flatten().double())
+        shares[1].scatter_add_(0, bins, (batch.valid - true).flatten().double())
+        if names:
+            images += [
+                score(truth, grid > 0, names) for truth, grid in _on_grid(loop, chunk, logits)
+            ]
+    loss_sum, soft_overlap, soft_union = loop.group.total(sums).tolist()
+    hits, false_alarms = loop.group.total(shares).flip(1).cumsum(1)
+    swept_iou = (hits / (hits[-1] + false_alarms).clamp(min=1e-9)).max().item()
+    soft_iou = soft_overlap / max(soft_union, 1e-9)
+    return Validation(loss_sum / len(indices), soft_iou, swept_iou, loop.group.gather(images))
+
+
+def score_images(
+    loop: Loop, indices: np.ndarray, parts: int
+) -> tuple[list[Scores], list[float] | None]:
+    """Every metric for each image, in float32 as in prediction, and the mean recall curve."""
+    images, curves = [], []
+    for chunk, _, logits in _predictions(loop, indices, parts, exact=True):
+        for truth, grid in _on_grid(loop, chunk, logits):
+            images.append(score(truth, grid > 0, loop.task.metrics))
+            if (curve := recall_curve(grid, truth)) is not None:
+                curves.append(curve)
+    curves = loop.group.gather(curves)
+    return loop.group.gather(images), np.mean(curves, axis=0).tolist() if curves else None
+
+
+@torch.no_grad()
+def latency_ms(loop: Loop, image: int) -> float:
+    """The median time of a float32 forward pass for one image, on the training device."""
+    images, times = loop.batches.get(np.array([image])).images, []
+    loop.model.eval()
+    for _ in range(7):
+        started = time.perf_counter()
+        loop.model(images).cpu()
+        times.append(time.perf_counter() - started)
+    return 1000 * statistics.median(times[2:])
+
+
+def _predictions(
+    loop: Loop, indices: np.ndarray, parts: int, exact: bool
+) -> Iterator[tuple[np.ndarray, Batch, Tensor]]:
+    """This rank's share of the batches. They are the same batches for any number of ranks."""
+    group, size = loop.group, loop.candidate.batch_size
+    chunks = [indices[start : start + size] for start in range(0, len(indices), size)]
+    first, last = (len(chunks) * rank // group.size for rank in (group.rank, group.rank + 1))
+    loop.model.eval()
+    for chunk in chunks[first:last]:
+        batch = loop.batches.get(chunk)
+        with torch.no_grad(), group.precision(exact):
+            pieces = batch.images.split(max(1, size // parts // group.size))
+            logits = torch.cat([loop.model(piece) for piece in pieces]).float()
+        yield chunk, batch, logits
+
+
+def _on_grid(loop: Loop, chunk: np.ndarray, logits: Tensor) -> Iterator[tuple[Truth, np.ndarray]]:
+    resolution = loop.candidate.resolution if loop.task.own_grid else None
+    for index, own in zip(chunk, logits[:, 0].cpu().numpy(), strict=True):
+        truth = loop.task.truth(int(index), resolution)
+        yield truth, to_grid(own, truth.shape)
