@@ -7,6 +7,7 @@ from typing import Any
 
 from search.results.folder import Run
 from spaces.errors import UserError
+from trainables.data.image_files import open_image
 from trainables.metrics.folders import pair_masks
 from trainables.outputs import Written
 
@@ -18,7 +19,10 @@ def score_hint(run: Run, trial_id: int, out: Path, written: Written, as_trained:
         mask: row for photo, mask in written.masks.items() if (row := by_photo.get(photo.resolve()))
     }
     truth = _truth_folder(out, {mask: Path(row["mask"]) for mask, row in known.items()})
-    command = shlex.join(["segfront", "score", str(out), str(truth or "TRUTH"), *_flags(run.info)])
+    grid = run.info["eval_size"]
+    shrunk = isinstance(grid, int) and any(_side(mask) > grid for mask in written.masks.values())
+    flags = _flags(run.info) + (["--eval-size", str(grid)] if shrunk else [])
+    command = shlex.join(["segfront", "score", str(out), str(truth or "TRUTH"), *flags])
     if truth is None:
         return f"To score them with the run's settings against the masks in TRUTH:\n  {command}"
 
@@ -35,7 +39,9 @@ def score_hint(run: Run, trial_id: int, out: Path, written: Written, as_trained:
         caveat = f"Trial {trial_id}'s {split}_* columns are the figures without these options."
     elif run.info["settings"].get("folds"):
         caveat = "The run's figures are means over folds, and this is the first fold's model."
-    elif run.info["eval_size"] == "trial":
+    elif shrunk:
+        caveat = f"The {split}_* figures differ a little: the run shrank logits, not masks."
+    elif grid == "trial":
         caveat = "The run's figures differ: it scored at the model's own square resolution."
     else:
         return f"To reproduce trial {trial_id}'s {split}_* figures:\n  {command}"
@@ -54,10 +60,13 @@ def _truth_folder(out: Path, true_masks: dict[Path, Path]) -> Path | None:
     return folder if dict(pairs) == true_masks else None
 
 
+def _side(path: Path) -> int:
+    with open_image(path) as image:
+        return max(image.size)
+
+
 def _flags(info: dict[str, Any]) -> list[str]:
     flags = ["--thin-width", str(info["thin_width"])]
-    if isinstance(info["eval_size"], int):
-        flags += ["--eval-size", str(info["eval_size"])]
     for name in ("foreground", "ignore"):
         if values := info["data"]["reading"].get(name):
             flags += [f"--{name}", ",".join(values)]

@@ -21,6 +21,8 @@ from trainables.data.scan import MaskFacts, Source, identify, mask_facts, scan_m
 from trainables.metrics.scoring import Scores, Truth, score
 from trainables.outputs import list_masks
 
+_FEW_VALUES = 32  # A photo has more, even in grey.
+
 
 def score_folders(
     predictions: Path,
@@ -66,7 +68,9 @@ def pair_masks(
     if not pairs:
         raise UserError(
             f"No prediction has one true mask of its name. {predictions} holds "
-            f"{some(names_of(predicted), 3)}, and {truth} holds {some(names_of(true), 3)}."
+            f"{some(names_of(predicted), 3)}, and {truth} holds {some(names_of(true), 3)}. "
+            "Give the folder of the masks themselves, and name the predictions as they or their "
+            "photos are named."
         )
     if strays:
         say(
@@ -90,7 +94,13 @@ def _listed(path: Path) -> list[Path]:
 def _without_photos(files: list[Path]) -> list[Path]:
     """Where photos lie beside their masks, a prediction's name would fit the photo best."""
     photos, kinds = masks_among(files)
-    paired = {photo for masks in kinds.values() for photo, _ in pair_files(photos, masks)[0]}
+    paired: dict[Path, Path] = {}
+    for masks in kinds.values():
+        pairs = pair_files(photos, masks)[0]
+        # By name alone, the mask a.png would pass for the photo of the mask a_flipped.png.
+        values = [[len(read_runs(path).codes) for path in pair] for pair in pairs[:3]]
+        if any(in_photo > max(2 * in_mask, _FEW_VALUES) for in_photo, in_mask in values):
+            paired.update(pairs)
     return [path for path in files if path not in paired]
 
 

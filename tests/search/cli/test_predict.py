@@ -81,6 +81,21 @@ def test_other_photos_are_not_said_to_reproduce_the_run(run, photos, caveat):
     assert "To reproduce" not in result.stderr
 
 
+@pytest.mark.parametrize(
+    ("old", "new", "said"),
+    [
+        ("eval_size: 1024", "eval_size: 48", "--eval-size 48\nThe test_* figures differ"),
+        ("eval_size: 1024", "eval_size: trial", "own square resolution"),
+        ("folds: null", "folds: 3", "first fold's model"),
+        ("reading: {}", "reading: {foreground: ['#800000']}", "--foreground '#800000'"),
+    ],
+)
+def test_the_printed_command_follows_the_runs_settings(run, old, new, said):
+    settings = run.path / "run.yaml"
+    settings.write_text(settings.read_text().replace(old, new))
+    assert said in predict(run, "--split", "test").stderr
+
+
 def test_masks_left_from_other_photos_are_pointed_out(run):
     predict(run, "--split", "val")
     result = predict(run, "--split", "test")

@@ -107,6 +107,14 @@ def test_photos_beside_the_true_masks_are_not_taken_for_them(mask_name):
     assert means()["iou"] == 1
 
 
+def test_a_mask_whose_name_begins_anothers_is_not_taken_for_a_photo():
+    for name in "abcdef":
+        save(f"truth/{name}.png", TREE)
+        save(f"truth/{name}_flipped.png", TREE[:, ::-1])
+    save("pred/a.png", TREE)
+    assert means()["iou"] == 1
+
+
 def test_thin_width_and_eval_size_decide_what_is_thin():
     bar = np.zeros((64, 64), np.uint8)
     bar[:, 8:16] = 255
