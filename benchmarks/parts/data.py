@@ -16,6 +16,7 @@ from spaces.data_options import DataOptions
 from trainables.data.cache import decode
 from trainables.data.dataset import examine, load_dataset
 from trainables.data.demo import draw_tree
+from trainables.data.photos import read_squares
 from trainables.data.survey import survey
 
 RESOLUTIONS = (256, 512, 1024)
@@ -31,6 +32,10 @@ def measure(folder: Path) -> Iterator[Timing]:
         cold = min(_timed(lambda: _build(large, RESOLUTIONS), folder / f"cold{i}") for i in (0, 1))
         warm = _timed(lambda: _build(large, RESOLUTIONS), folder / "cold0")
         checked = _timed(lambda: _check(large), folder / "check")
+        photos = sorted(large.glob("images/*"))
+        squares = best_of(lambda: [read_squares(path, RESOLUTIONS) for path in photos], 2)
+        plain_squares = best_of(lambda: _with_pillow(large, masks=False), 2)
+    yield Timing("decoding photos alone", label, squares, "Pillow decode and resize", plain_squares)
     yield Timing("checks and cache, cold", label, cold, "Pillow decode and resize", plain)
     yield Timing("checks and cache, warm", label, warm)
     yield Timing("check", f"{PHOTOS} pairs of 3024x4032, one core", checked)
@@ -90,12 +95,10 @@ def _check(data: Path) -> None:
     survey(samples, reading, RESOLUTIONS, 1024, _quiet)
 
 
-def _with_pillow(data: Path) -> None:
+def _with_pillow(data: Path, masks: bool = True) -> None:
     """Decode each file once and resize it to every resolution. Nothing is checked or written."""
-    for pattern, mode, resample in (
-        ("images/*", "RGB", Image.Resampling.BILINEAR),
-        ("masks/*", "L", Image.Resampling.BOX),
-    ):
+    kinds = [("images/*", "RGB", Image.Resampling.BILINEAR), ("masks/*", "L", Image.Resampling.BOX)]
+    for pattern, mode, resample in kinds if masks else kinds[:1]:
         for path in data.glob(pattern):
             with Image.open(path) as image:
                 full = image if image.mode == mode else image.convert(mode)

@@ -56,7 +56,9 @@ def _painted_shades(bright: np.ndarray) -> list[int]:
         return shades
     # Nothing but thin strokes, whose true colour shows at their brightest.
     level = rgb.max(axis=1)
-    near_top = level >= (0.9 if level.max() > 239 else 0.75) * level.max()
+    if level.max() >= 192 and (rgb.min(axis=1) == level).all():
+        return [WHITE]
+    near_top = level >= 0.75 * level.max()
     return [int(bright["code"][np.argmax(bright["pixels"] * near_top)])]
 
 

@@ -125,6 +125,15 @@ def _check_foreground(samples: list[Sample], reading: MaskReading, findings: Fin
             (sample.pair.mask for sample in samples if sample.pair.split == split),
             fatal=split != "test",
         )
+    if not reading.blurred:
+        findings.report(
+            "JPEG masks of class numbers, which JPEG alters along every edge; export them as PNG",
+            (
+                s.pair.mask
+                for s in samples
+                if s.mask_facts.lossy and s.mask_facts.tally["code"].any()
+            ),
+        )
     if np.median(shares) < 0.2:
         findings.report(
             "Masks that are mostly foreground, unlike the rest, and may be inverted",

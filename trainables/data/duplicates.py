@@ -55,7 +55,8 @@ def near_duplicates(thumbnails: Sequence[bytes]) -> list[tuple[int, int]]:
     """
     grey = np.frombuffer(b"".join(thumbnails), np.uint8).reshape(-1, THUMBNAIL, THUMBNAIL)
     count, half = len(grey), THUMBNAIL // 2
-    coarse = _gradients(grey.reshape(count, half, 2, half, 2).mean(axis=(2, 4), dtype=np.float32))
+    small = grey.reshape(count, half, 2, half, 2).mean(axis=(2, 4), dtype=np.float32)
+    coarse, frame = _gradients(small, _shared_frame(small)), _shared_frame(grey)
     planes = np.random.default_rng(0).standard_normal(
         (coarse.shape[1], _TABLES * _BITS), np.float32
     )
@@ -72,19 +73,28 @@ def near_duplicates(thumbnails: Sequence[bytes]) -> list[tuple[int, int]]:
         first, second = np.divmod(candidates[start : start + _CHUNK], count)
         likely = (coarse[first] * coarse[second]).sum(axis=1) > _ALIKE
         first, second = first[likely], second[likely]
-        scores = (_gradients(grey[first]) * _gradients(grey[second])).sum(axis=1)
+        scores = (_gradients(grey[first], frame) * _gradients(grey[second], frame)).sum(axis=1)
         for a, b, score in zip(first.tolist(), second.tolist(), scores.tolist(), strict=True):
             if score > best.get(b, (_ALIKE, 0))[0]:
                 best[b] = score, a
     return sorted((a, b) for b, (_, a) in best.items())
 
 
-def _gradients(grey: np.ndarray) -> np.ndarray:
+def _shared_frame(grey: np.ndarray) -> np.ndarray | None:
+    """The edges that nearly all photos have, such as the circle of a fundus camera."""
+    mean = _gradients(grey[:: 1 + len(grey) // _CHUNK], None).mean(axis=0)
+    length = np.linalg.norm(mean)
+    return mean / length if length > 0.8 else None
+
+
+def _gradients(grey: np.ndarray, frame: np.ndarray | None) -> np.ndarray:
     """Unit vectors that ignore exposure, and the even shading that unrelated photos share."""
     parts = [np.diff(grey.astype(np.float32), axis=axis) for axis in (1, 2)]
     parts = [part - part.mean(axis=(1, 2), keepdims=True) for part in parts]
     side = grey.shape[1]
     vectors = np.hstack([part.reshape(len(grey), side * (side - 1)) for part in parts])
+    if frame is not None:
+        vectors -= np.outer(vectors @ frame, frame)
     return vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-6)
 
 

@@ -128,6 +128,8 @@ def _choose(
             f"Using the masks named {some(map(repr, used))}, not {some(map(repr, others))}. "
             "--mask-name chooses others."
         )
+    elif len(used) > 1:
+        findings.notes.append(f"Using the masks named {some(map(repr, used))} together.")
     return chosen, {mask for kind in others for _, mask in kinds[kind]}
 
 

@@ -1,6 +1,5 @@
 """What a folder or a manifest lists, before any file is opened, and what is wrong with it."""
 
-import os
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -56,7 +55,8 @@ class Findings:
 
 def portable(text: str) -> str:
     """A name as it reads on every system: accents composed, and bytes that are no text escaped."""
-    return unicodedata.normalize("NFC", os.fsencode(text).decode(errors="backslashreplace"))
+    raw = text.encode(errors="surrogateescape")
+    return unicodedata.normalize("NFC", raw.decode(errors="backslashreplace"))
 
 
 def shared_length(sequences: Sequence[Any]) -> int:

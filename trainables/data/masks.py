@@ -144,7 +144,9 @@ def _refuse_guesswork(
     if not found:
         raise UserError(f"All {len(masks)} masks are empty. Check that they are the right files.")
     share = np.mean([foreground_share(mask, reading) for mask in masks])
-    if share > 0.5:
+    # A crown that fills its frame still leaves the corners black.
+    corners = tally["corners"][reading.classify(tally["code"])[0]].sum() / (4 * len(masks))
+    if share > (0.75 if corners < 0.25 else 0.5):
         raise _refusal(
             f"{share:.0%} of the masks' area is not black, so they look inverted or have no black "
             "background.",

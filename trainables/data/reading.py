@@ -21,9 +21,13 @@ class MaskReading:
     threshold: int = 1
     clean_values: tuple[str, ...] = ()
 
+    @property
+    def blurred(self) -> bool:
+        return self.threshold > 1 or bool(self.clean_values)
+
     def classify(self, codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Which of the codes of one file are foreground, and which are ignored."""
-        if (self.threshold > 1 or self.clean_values) and shade_of(codes).max() == 1:
+        if self.blurred and shade_of(codes).max() == 1:
             codes = shade_of(codes) * WHITE  # A 0/1 file among blurred 0/255 ones.
         level = brightness(codes)
         if self.clean_values:
@@ -54,8 +58,7 @@ class MaskReading:
             rule += f"; {', '.join(self.ignore)} is ignored"
         if self.clean_values:
             rule += f"; each pixel counts as the nearest of {', '.join(self.clean_values)}"
-        blurred = self.threshold > 1 or self.clean_values
-        return f"JPEG or anti-aliased edges; {rule}" if blurred else rule
+        return f"JPEG or anti-aliased edges; {rule}" if self.blurred else rule
 
     def to_dict(self) -> dict[str, Any]:
         return {k: list(v) if isinstance(v, tuple) else v for k, v in asdict(self).items()}

@@ -6,7 +6,6 @@ until then, so each file is decoded once, and a reading costs a step per run, no
 
 import io
 import zlib
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -16,9 +15,11 @@ from PIL import Image
 from trainables.data.image_files import UnreadableImage, open_image, orientation_of, turn
 from trainables.data.mask_values import brightness, from_rgb, with_index
 
-# For each value: its pixels, and estimates of how many of those have a brighter neighbour (as on
-# a blurred edge) and how many lie in an even area (as inside a class).
-TALLY = np.dtype([("code", "i8"), ("pixels", "f8"), ("rim", "f4"), ("flat", "f4")])
+# For each value: its pixels; estimates of how many have a brighter neighbour (as on a blurred edge)
+# and how many lie in an even area (as inside a class); and how many corners of the image it has.
+COUNTS = ("pixels", "rim", "flat", "corners")
+TALLY = np.dtype([("code", "i8"), *((name, "f8") for name in COUNTS)])
+_BAND_PIXELS = 1 << 18  # A band stays in the processor's cache; a copy of the whole would not.
 _SAMPLED_RUNS = 4096
 _FLAT_TOLERANCE = 10
 
@@ -61,6 +62,8 @@ class Runs:
             ("flat", (abs(rise) <= _FLAT_TOLERANCE).all(axis=(0, 1))),
         ):
             tally[name] = tally["pixels"] * np.bincount(which, lengths * holds, len(tally)) / seen
+        corners = np.searchsorted(ends, [0, width - 1, ends[-1] - width, ends[-1] - 1], "right")
+        tally["corners"] = np.bincount(self.which[corners], minlength=len(tally))
         return tally
 
     def to_bytes(self) -> bytes:
@@ -79,39 +82,43 @@ class Runs:
 
 def read_runs(path: Path) -> Runs:
     with open_image(path) as image:
-        pixels, to_codes = _raw_pixels(image)
+        image.load()
         orientation, lossy = orientation_of(image), image.format in ("JPEG", "MPO")
-    flat = pixels.ravel()
-    starts = np.concatenate([[0], np.flatnonzero(flat[1:] != flat[:-1]) + 1])
-    first = flat[starts]
+    width, height = image.size
+    rows = max(1, _BAND_PIXELS // width)
+    firsts, spans = [], []
+    for top in range(0, height, rows):
+        flat = _numbers(image.crop((0, top, width, min(top + rows, height))))
+        starts = np.concatenate([[0], np.flatnonzero(flat[1:] != flat[:-1]) + 1])
+        firsts.append(flat[starts])
+        spans.append(np.diff(starts, append=len(flat)).astype(np.uint32))
+    first = np.concatenate(firsts)
     values = np.unique(first)
     if not ((values >= 0).all() and np.isfinite(values).all()):
         raise UnreadableImage(path, "holds negative or undefined values. Save labels from 0 up.")
     which = np.searchsorted(values, first).astype(np.min_scalar_type(len(values)))
-    lengths = np.diff(starts, append=len(flat))
-    lengths = lengths.astype(np.min_scalar_type(lengths.max()))
-    height, width = pixels.shape
-    return Runs((height, width), orientation, lossy, to_codes(values), which, lengths)
+    codes = _codes(image, values)
+    return Runs((height, width), orientation, lossy, codes, which, np.concatenate(spans))
 
 
-def _raw_pixels(image: Image.Image) -> tuple[np.ndarray, Callable[[np.ndarray], np.ndarray]]:
-    """One number for each pixel, and what turns the distinct numbers into codes."""
-    image.load()
-    if image.mode == "P":
-        return np.asarray(image), lambda indices: _palette_codes(image, indices)
-    if image.mode == "1":
-        return np.asarray(image.convert("L")), _grey_codes
-    if image.mode == "L" or image.mode.startswith(("I", "F")):
-        return np.asarray(image), _grey_codes
-    colour = image if image.mode in ("RGB", "RGBA") else image.convert("RGBA")
-    has_alpha = colour.mode == "RGBA"
-    packed = np.frombuffer(colour.tobytes("raw", "RGBA" if has_alpha else "RGBX"), np.uint32)
+def _numbers(band: Image.Image) -> np.ndarray:
+    """One number for each pixel: its level, its palette index or its packed colour."""
+    if band.mode == "RGB":
+        return np.frombuffer(band.tobytes("raw", "RGBX"), np.uint32)
+    if _is_colour(band):
+        return np.frombuffer(band.convert("RGBA").tobytes(), np.uint32)
+    return np.asarray(band.convert("L") if band.mode == "1" else band).ravel()
 
-    def to_codes(values: np.ndarray) -> np.ndarray:
-        rgba = values.view(np.uint8).reshape(-1, 4)
-        return _visible_shades(rgba) if has_alpha else from_rgb(rgba[:, :3])
 
-    return packed.reshape(image.height, image.width), to_codes
+def _is_colour(image: Image.Image) -> bool:
+    return len(image.getbands()) > 1
+
+
+def _codes(image: Image.Image, numbers: np.ndarray) -> np.ndarray:
+    if _is_colour(image):
+        rgba = numbers.view(np.uint8).reshape(-1, 4)
+        return from_rgb(rgba[:, :3]) if image.mode == "RGB" else _visible_shades(rgba)
+    return _palette_codes(image, numbers) if image.mode == "P" else _grey_codes(numbers)
 
 
 def _grey_codes(levels: np.ndarray) -> np.ndarray:

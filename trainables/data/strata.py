@@ -7,11 +7,12 @@ from pathlib import PurePosixPath
 from spaces.data_options import DataOptions
 from spaces.errors import UserError
 from spaces.names import spelling
-from trainables.data.listing import Findings, Pair
+from trainables.data.listing import SPLITS, Findings, Pair, some
 from trainables.data.manifest import label
 
 # Roboflow exports each augmented copy of a photo as NAME.rf.HASH.
 _AUGMENTED = r"^(.+)\.rf\.[0-9A-Za-z]{16,}"
+_BEFORE_NUMBER = r"^([^\d/]{3,}?)[-_ (]*\d"
 
 
 def with_strata_and_groups(
@@ -36,8 +37,16 @@ def _strata(pairs: list[Pair], options: DataOptions, findings: Findings) -> list
             f"The preset stratifies by '{preferred}', which matches no photo's name here, so it "
             "does not apply."
         )
-    folders = [pair.folder for pair in pairs]
-    return folders if 1 < len(set(folders)) <= len(pairs) / 2 else [""] * len(pairs)
+    # Folders, or else a few names that are numbered through, are species or sites.
+    for what, strata, fewest_each in (
+        ("folder", [pair.folder for pair in pairs], 2),
+        ("the name before its number", _labels(pairs, "--stratify-by", _BEFORE_NUMBER), 10),
+    ):
+        if 1 < len(set(strata)) <= len(pairs) / fewest_each:
+            if {pair.split for pair in pairs} != set(SPLITS):
+                findings.notes.append(f"Stratifying by {what}: {some(sorted(set(strata)), 3)}.")
+            return strata
+    return [""] * len(pairs)
 
 
 def _groups(pairs: list[Pair], options: DataOptions, findings: Findings) -> list[str]:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from trainables.data.mask_values import COLOUR, index_of, parse_value, shade_name, shade_of
-from trainables.data.runs import TALLY
+from trainables.data.runs import COUNTS, TALLY
 
 
 def merged(tallies: Iterable[np.ndarray]) -> np.ndarray:
@@ -18,7 +18,7 @@ def recoded(tally: np.ndarray, codes: np.ndarray) -> np.ndarray:
     distinct, place = np.unique(codes, return_inverse=True)
     result = np.zeros(len(distinct), TALLY)
     result["code"] = distinct
-    for name in ("pixels", "rim", "flat"):
+    for name in COUNTS:
         result[name] = np.bincount(place, tally[name])
     return result
 

@@ -142,6 +142,19 @@ def test_the_listed_files_are_all_that_another_node_needs(data, tmp_path, monkey
         np.testing.assert_array_equal(found, wanted)
 
 
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform != "linux", reason="the memory cap is Linux's")
+def test_arrays_larger_than_the_memory_are_built_and_read(tmp_path, monkeypatch):
+    monkeypatch.setenv("SEGFRONT_CACHE", str(tmp_path / "cache"))
+    write(tmp_path / "data", indices=range(240))
+    script = BUILD.replace("[32]", "[1024]").replace("cache.decode", "arrays = cache.decode")
+    script += "assert all(row.any() for row in arrays.images(1024))"
+    capped = 'ulimit -d 600000; OPENBLAS_NUM_THREADS=1 exec "$0" -c "$1" "$2" live'
+    subprocess.run(["sh", "-c", capped, sys.executable, script, tmp_path / "data"], check=True)
+    assert sum(path.stat().st_size for path in tmp_path.glob("cache/*/*.u8")) > 2 * 600e6
+    shutil.rmtree(tmp_path / "cache")
+
+
 def test_arrays_that_cannot_fit_the_disk_are_refused_before_decoding(data):
     with pytest.raises(UserError, match="SEGFRONT_CACHE"):
         build(data, [10_000_000])

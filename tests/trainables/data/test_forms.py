@@ -208,6 +208,14 @@ def test_inverted_masks_are_refused_until_the_value_is_named(tmp_path, suffix):
         load(tmp_path, foreground=1)
 
 
+def test_crowns_that_fill_most_of_the_frame_are_not_inverted(tmp_path):
+    crown = cv2.ellipse(np.zeros((64, 48), np.uint8), (24, 32), (22, 29), 0, 0, 360, 255, -1)
+    assert arrays_of(write_masks(tmp_path, lambda _: crown))[2].mean() > 0.6
+    small = cv2.circle(np.zeros((64, 48), np.uint8), (24, 32), 19, 255, -1)
+    with pytest.raises(UserError, match="inverted"):
+        load(write_masks(tmp_path, lambda _: ~small))
+
+
 def test_one_inverted_mask_is_pointed_out(tmp_path):
     save(write(tmp_path) / "masks/t2.png", grey(~tree(2)[1]))
     assert "may be inverted (1):\n  " + str(tmp_path / "masks/t2.png") in notes(load(tmp_path))

@@ -100,6 +100,19 @@ def test_a_presets_pattern_gives_way_but_a_flag_does_not(tmp_path):
     assert sorted(p.stratum for p in pairs if p.split == "test") == ["Elm", "Oak"]
 
 
+def test_numbered_families_of_names_are_strata_by_default(tmp_path):
+    for name, indices in (("Ginkgo biloba", range(15)), ("Platanus", range(15, 25))):
+        write(
+            tmp_path,
+            f"images/{name}_branch_1 ({{}}).png",
+            f"marks/{name}_branch_1 ({{}}).png",
+            indices,
+        )
+    tested = Counter(pair.stratum for pair in load(tmp_path).pairs if pair.split == "test")
+    assert tested == {"Ginkgo biloba_branch": 3, "Platanus_branch": 2}
+    assert {pair.stratum for pair in load(tmp_path, stratify_by="none").pairs} == {""}
+
+
 def test_a_photo_saved_again_losslessly_stays_with_its_original(tmp_path):
     write(tmp_path)
     write(tmp_path, "images/copy{}.bmp", "masks/copy{}.png")
@@ -112,6 +125,13 @@ def test_roboflow_copies_of_a_photo_stay_together(tmp_path):
         name = f"train/{number // 3}_jpg.rf.{number:032x}"
         write(tmp_path, f"{name}.jpg", f"{name}_mask.png", [number])
     assert [len(found) for found in sides(load(tmp_path).pairs, lambda p: p.name[0])] == [1] * 4
+
+
+def test_a_round_field_of_view_does_not_make_photos_alike(tmp_path):
+    field = cv2.circle(np.zeros((64, 48), np.uint8), (24, 32), 22, 1, -1)[..., None]
+    for index in range(12):
+        save(tmp_path / f"images/t{index}.png", (tree(index)[0] // 4 + 150) * field)
+    assert "Near-duplicate" not in notes(load(write(tmp_path, images=None, indices=range(12))))
 
 
 def test_leaks_in_a_published_split_are_reported(tmp_path):
