@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import click
 
 from search.cli.output import format_option, print_record, say
+from search.cli.plugin_option import plugin_option
 
 if TYPE_CHECKING:
     from search.results.folder import Run
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
     type=click.FloatRange(0, 1, min_open=True),
     help="Store the threshold that reaches this recall on validation, in place of 0.5.",
 )
+@plugin_option
 @format_option
 def command(
     run_folder: Path,

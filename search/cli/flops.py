@@ -3,6 +3,7 @@
 import click
 
 from search.cli.output import format_option, print_record
+from search.cli.plugin_option import plugin_option
 
 
 @click.command("flops")
@@ -12,6 +13,7 @@ from search.cli.output import format_option, print_record
 @click.option(
     "--decoder-width", default=1.0, show_default=True, help="Multiplies the decoder's channels."
 )
+@plugin_option
 @format_option
 def command(
     head: str, backbone: str, resolution: int, decoder_width: float, output_format: str

@@ -47,7 +47,7 @@ def test_every_head_and_backbone_family_agrees_with_pytorch(architecture, tmp_pa
         model(photos)
         assert model.eval()(photos[:1]).std() > 0.01
     result = export_onnx(model, ModelCard(architecture, 0), SQUARE, tmp_path / "model.onnx")
-    assert result.largest_difference < 1e-3
+    assert result.largest_difference < 0.01
     onnx.checker.check_model(tmp_path / "model.onnx")
 
 

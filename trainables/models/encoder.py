@@ -55,5 +55,5 @@ def create_timm(backbone: Backbone, weights: Path | None, **options: Any) -> Any
 def timm_strides(source: str) -> tuple[int, ...]:
     """The stride of every map that a timm model offers."""
     with shapes_only():
-        model = timm.create_model(source, features_only=True, out_indices=(-1,))
+        model: Any = timm.create_model(source, features_only=True, out_indices=(-1,))
     return tuple(stage["reduction"] for stage in model.feature_info.info)

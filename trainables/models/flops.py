@@ -61,6 +61,7 @@ def _definitions() -> str:
     digest = hashlib.sha256()
     for library in ("torch", "timm", "segmentation-models-pytorch", "fvcore"):
         digest.update(version(library).encode())
-    for source in (*sorted(Path(__file__).parent.glob("*.py")), heads.__file__, backbones.__file__):
-        digest.update(Path(source).read_bytes())
+    tables = [Path(heads.__file__), Path(backbones.__file__)]
+    for source in sorted(Path(__file__).parent.glob("*.py")) + tables:
+        digest.update(source.read_bytes())
     return digest.hexdigest()

@@ -18,7 +18,7 @@ from spaces.errors import UserError
 from spaces.heads import HEADS
 from trainables.models.build import build_model
 from trainables.models.foreign import cause_of
-from trainables.models.shapes import shapes_only
+from trainables.models.shapes import KnownShapes, shapes_only
 
 with warnings.catch_warnings(action="ignore", category=FutureWarning):  # It uses torch.jit.script.
     from fvcore.nn import FlopCountAnalysis
@@ -61,7 +61,13 @@ def _measure(model: nn.Module, architecture: Architecture, device: str) -> tuple
     analysis.set_op_handle("aten::scaled_dot_product_attention", _attention_flops)
     mode = _Tracing()
     keeping = torch.autograd.graph.saved_tensors_hooks(mode.keep, lambda tensor: tensor)
-    with warnings.catch_warnings(action="ignore"), torch.enable_grad(), keeping, mode:
+    with (
+        warnings.catch_warnings(action="ignore"),
+        torch.enable_grad(),
+        keeping,
+        mode,
+        KnownShapes(),
+    ):
         flops = analysis.total()
     if missed := [name for name in analysis.unsupported_ops() if MATRIX_OPERATOR.search(name)]:
         raise ValueError(f"fvcore cannot count the FLOPs of {', '.join(missed)}")

@@ -90,6 +90,8 @@ class LeViT(Encoder):
             self.embed, self.stages = stem[6], nn.ModuleList(model.stages)
             self.channels |= {16: model.embed_dim[0], 32: sum(model.embed_dim[1:])}
         self.resolution, self.output_stride = resolution, head.output_stride
+        # In eval mode timm caches the biases, and drops them in `train` but not on loading others.
+        self.register_load_state_dict_post_hook(_drop_cached_biases)
 
     def forward(self, images: Tensor) -> list[Tensor]:
         x = images
@@ -104,6 +106,10 @@ class LeViT(Encoder):
             grid = x.transpose(1, 2).unflatten(2, (side, side))
             deep.append(at_stride(grid, images, min(stride, self.output_stride)))
         return [*maps, deep[0], torch.cat(deep[1:], 1)]
+
+
+def _drop_cached_biases(module: nn.Module, keys: object) -> None:
+    module.train(module.training)
 
 
 def _with_biases_like(trained: dict[str, Tensor], wanted: dict[str, Tensor]) -> dict[str, Tensor]:

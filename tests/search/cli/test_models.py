@@ -92,7 +92,7 @@ def test_export_is_checked_on_a_validation_photo(tmp_path):
     write_demo(tmp_path, count=1, size=64)
     split = pq.read_table(run.path / "split.parquet").to_pylist()
     wanted = Path([row["image"] for row in split if row["split"] == "val"][-1])
-    wanted.parent.mkdir()
+    wanted.parent.mkdir(parents=True, exist_ok=True)
     next((tmp_path / "images").iterdir()).rename(wanted)
     result = record("export", run.path, "--trial", trial, "--out", tmp_path / "index.onnx")
     assert result["checked_on"] == str(wanted)

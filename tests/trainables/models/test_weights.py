@@ -93,6 +93,17 @@ def test_levit_keeps_each_offsets_bias_at_another_resolution(hub_requests, tmp_p
     assert torch.equal(fitted[:, 15, :14], trained[:, 13])
 
 
+@torch.no_grad()
+def test_levit_uses_weights_loaded_after_a_prediction():
+    first, second = (build_model(tiny("unet", "levit_128s"), False).eval() for _ in range(2))
+    for parameter in second.parameters():
+        parameter.add_(0.05 * torch.randn_like(parameter))
+    images = torch.rand(1, 3, 64, 64)
+    first(images)
+    first.load_state_dict(second.state_dict())
+    assert torch.equal(first(images), second(images))
+
+
 def test_refusal_by_the_hub_is_reported_as_one(hub_requests):
     with pytest.raises(
         UserError, match=r"timm/resnet18\.a1_in1k.*403 Forbidden.*pretrained: false"

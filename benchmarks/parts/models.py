@@ -1,0 +1,57 @@
+"""Counting FLOPs, against fvcore on real tensors, and exporting to ONNX."""
+
+import os
+import warnings
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from unittest.mock import patch
+
+import torch
+
+from benchmarks.parts.timing import Timing, best_of
+from spaces.candidate import Architecture
+from trainables.data.demo import write_demo
+from trainables.data.photos import list_images, read_squares
+from trainables.export import export_onnx
+from trainables.models.build import build_model
+from trainables.models.flops import count
+from trainables.models.tracing import FlopCountAnalysis
+from trainables.saved import ModelCard
+
+SMALL = Architecture("unet", "mobilenetv3_small", 128, 0.25)
+LARGE = Architecture("unet", "mit_b2", 1024)
+EXPORTED = (SMALL, Architecture("unet", "resnet34", 512))
+
+
+def measure(folder: Path) -> Iterator[Timing]:
+    with patch.dict(os.environ, SEGFRONT_CACHE=str(folder / "flops-cache")):
+        count(Architecture("fpn", "resnet18", 64))  # The first call pays for imports.
+        timings = [timing for each in (SMALL, LARGE) for timing in _counting(each)]
+    yield from timings
+    write_demo(folder / "export", count=1, size=512)
+    (photo,) = list_images(folder / "export" / "images")
+    for architecture in EXPORTED:
+        model, card = build_model(architecture, pretrained=False), ModelCard(architecture, 0)
+        square = read_squares(photo, [architecture.resolution])[0][architecture.resolution]
+        export = partial(export_onnx, model, card, square, folder / "export" / "model.onnx")
+        yield Timing("export, checked and timed", _name(architecture), best_of(export, 1))
+
+
+def _counting(architecture: Architecture) -> Iterator[Timing]:
+    counting, name = partial(count, architecture), _name(architecture)
+    plain = best_of(partial(_count_plainly, architecture), 1)
+    yield Timing("FLOPs count", name, best_of(counting, 1), "fvcore on real tensors", plain)
+    yield Timing("FLOPs count, cached", name, best_of(counting))
+
+
+def _count_plainly(architecture: Architecture) -> None:
+    model = build_model(architecture, pretrained=False).eval()
+    images = torch.zeros(1, 3, architecture.resolution, architecture.resolution)
+    with torch.no_grad(), warnings.catch_warnings(action="ignore"):
+        analysis = FlopCountAnalysis(model, images)
+        analysis.unsupported_ops_warnings(False).uncalled_modules_warnings(False).total()
+
+
+def _name(architecture: Architecture) -> str:
+    return f"{architecture.head}, {architecture.backbone}, {architecture.resolution} px"
