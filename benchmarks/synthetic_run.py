@@ -112,6 +112,7 @@ def _trials(rng: np.random.Generator, count: int) -> tuple[dict, np.ndarray]:
         "latency_ms": np.where(status == "completed", 2 + 9 * gflops, np.nan),
         "train_seconds": seconds,
         "finished_seconds": seconds.cumsum(),
+        "micro_batches": np.ones(count, int),
     }
     mistuned = np.log(table["learning_rate"] / 1e-3) ** 2
     return table, 0.75 - 0.13 / gflops**0.35 - 0.02 * mistuned + rng.normal(0, 0.02, count)
@@ -168,5 +169,6 @@ def _epochs(rng: np.random.Generator, trained: np.ndarray, skill: np.ndarray) ->
         "learning_rate": np.full(len(trial), 1e-3),
         "seconds": np.ones(len(trial)),
         "val_soft_iou": 0.9 * score,
+        "val_swept_iou": score,
         **{f"val_{name}": scored for name in OBJECTIVES[:-1]},
     }

@@ -4,6 +4,8 @@ from pathlib import Path
 
 import click
 
+from search.cli.plugin_option import plugin_option
+
 
 @click.command("report")
 @click.argument("run", type=click.Path(path_type=Path))
@@ -22,6 +24,7 @@ import click
     show_default=True,
     help="Run the models on a few photos, which takes most of the time.",
 )
+@plugin_option
 def command(run: Path, trials: tuple[int, ...], pictures: bool) -> None:
     """Write report.html, front.png and front.pdf into a run's folder.
 

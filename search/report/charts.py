@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from search.report.findings import Findings, Row
+from search.report.findings import MOST_ERROR_BARS, Findings, Row
 from search.report.progress import hypervolume_history
 from search.results.columns import rows_at, varying_keys
 from search.results.intervals import margin
@@ -19,7 +19,6 @@ ACCENT, HIGHLIGHT, GREY = "#2f6fed", "#e8710a", "#8a94a6"
 SERIES = ("#2f6fed", "#e8710a", "#12a37f", "#c545b5", "#b89a00", "#18a6cf")
 MOST_POINTS = 1500  # Trials off the front. A browser slows down with many more.
 MOST_CURVES = 80
-MOST_ERROR_BARS = 40  # More would hide the points.
 SHOWN_ELSEWHERE = ("head", "backbone", "resolution")
 
 
@@ -167,9 +166,8 @@ def progress_chart(found: Findings) -> Chart:
         "fillcolor": ACCENT + "18",
         "hovertemplate": f"%{{y:.1%}} after %{{x:.1f}} {unit.lower()}<extra></extra>",
     }
-    chart = _chart(
-        "Share of the latest hypervolume", [trace], f"{unit} of search", rangemode="tozero"
-    )
+    span = [0, 1.02 * end / size]
+    chart = _chart("Share of the latest hypervolume", [trace], f"{unit} of search", range=span)
     chart["layout"]["yaxis"] = {"tickformat": ".0%", "range": [0, 1.05]}
     return chart
 

@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
-from search.report.findings import Findings, Row
+from search.report.findings import MOST_ERROR_BARS, Findings, Row
 from search.results.columns import numbers
 from search.results.naming import head_title, title
 from search.results.objectives import Objective
@@ -17,7 +17,6 @@ from trainables.files import replacing
 # Okabe and Ito's colours. With the shapes, heads stay apart in greyscale too.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 SHAPES = "os^DvP<X>p"
-MOST_ERROR_BARS = 40
 STYLE: dict = {
     "font.size": 8,
     "axes.spines.top": False,

@@ -17,6 +17,7 @@ from search.results.pick import choose
 
 Row = dict[str, Any]
 
+MOST_ERROR_BARS = 40  # On a larger front they would hide the points.
 MOST_COMPARED = 6
 # Models that are not recommended are compared only while all of them together stay under this,
 # since each is run on several photos on whatever machine writes the report.

@@ -12,7 +12,7 @@ import jinja2
 from search.report import charts, tables
 from search.report.choices import FEWEST_TRIALS, weigh_choices
 from search.report.figure import write_figure
-from search.report.findings import Findings, gather
+from search.report.findings import MOST_ERROR_BARS, Findings, gather
 from search.report.pictures import OUTCOMES, Gallery, draw_gallery
 from search.results import naming
 from search.results.folder import Run
@@ -87,6 +87,7 @@ def _environment() -> jinja2.Environment:
         "margin": margin,
         "export_command": naming.export_command,
         "outcomes": OUTCOMES,
+        "most_error_bars": MOST_ERROR_BARS,
         "series": charts.SERIES,
         "fewest_trials": FEWEST_TRIALS,
     }

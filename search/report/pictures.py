@@ -165,5 +165,5 @@ def _read_case(pair: Row, label: str, scores: dict[int, float], info: dict[str, 
 
 def _data_uri(image: Image.Image, kind: str) -> str:
     encoded = io.BytesIO()
-    image.save(encoded, kind)
+    image.save(encoded, kind, quality=85)
     return f"data:image/{kind};base64,{base64.b64encode(encoded.getvalue()).decode()}"

@@ -26,9 +26,11 @@ function drawCharts() {
     style.getPropertyValue(`--${name}`).trim(),
   );
   const font = { family: style.fontFamily, size: 12, color: soft };
+  const halo = ["1px 1px", "-1px 1px", "1px -1px", "-1px -1px"].map((at) => `${at} 1px ${card}`).join();
   const axis = { gridcolor: rule, zeroline: false, automargin: true, ticklabelstandoff: 4 };
   for (const chart of findAll(".chart")) {
     const { data, layout } = JSON.parse(chart.querySelector("script").textContent);
+    for (const trace of data) trace.textfont = { color: ink, weight: 600, shadow: halo };
     const theme = {
       font,
       xaxis: { ...axis, ...layout.xaxis },
@@ -53,7 +55,7 @@ function makeTrialTable() {
   const status = named.status.values;
   const scopes = { front: ["front"], completed: ["front", "completed"] };
   const short = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
-  const firstPage = 25;
+  const firstPage = 20;
   let sorted = named.gflops;
   let direction = 1;
   let limit = firstPage;
@@ -121,6 +123,11 @@ function makeTrialTable() {
   }
 
   for (const column of columns) column.isText = column.values.some((v) => typeof v === "string");
+  if (matchMedia("(max-width: 700px)").matches) {
+    // A phone shows about five columns, so the costs and scores go before the names.
+    const leads = ({ key, extra }) => !extra && /^(trial_id$|gflops$|val_)/.test(key);
+    columns.sort((one, other) => leads(other) - leads(one));
+  }
   const scope = makeSwitch("#trial-scope", restart);
   find("#trial-filter").addEventListener("input", restart);
   find("#trial-extra").addEventListener("change", draw);
@@ -147,7 +154,7 @@ function makeZoom() {
 for (const button of findAll(".command button")) {
   button.hidden = !navigator.clipboard; // Absent over plain http; a click still selects the text.
   button.addEventListener("click", async () => {
-    await navigator.clipboard.writeText(button.previousSibling.textContent);
+    await navigator.clipboard.writeText(button.nextElementSibling.textContent);
     button.textContent = "Copied";
     setTimeout(() => (button.textContent = "Copy"), 1500);
   });

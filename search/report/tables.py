@@ -99,4 +99,4 @@ def entries(settings: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, s
         elif value not in (None, []):
             items = value if isinstance(value, list) else [value]
             texts = (str(item) if isinstance(item, float) else plain(item) for item in items)
-            yield prefix + str(key), ", ".join(texts)
+            yield prefix + str(key), ("\n" if key == "notes" else ", ").join(texts)

@@ -16,7 +16,7 @@ from tests.search.results.runs import edit, edit_info, ids, run_of, segfront
 def text_of(folder, section):
     page = (folder / "report.html").read_text("utf-8")
     body = re.search(rf'<section id="{section}">(.*?)</section>', page, re.DOTALL)[1]
-    return html.unescape(body)
+    return " ".join(html.unescape(re.sub("<[^>]*>", " ", body)).split())
 
 
 def test_report_without_its_data_has_all_but_the_photos(tmp_path):
@@ -59,7 +59,7 @@ def test_any_objectives_are_reported_with_an_index_and_an_undefined_metric(
     run_of(tmp_path, index | {"val_ts_iou": None}, {"val_iou": 0.7, "val_ts_iou": None})
     edit_info(tmp_path, objectives=objectives)
     write_report(load_run(tmp_path), pictures=False)
-    assert f"<span>{badge}</span>" in text_of(tmp_path, "recommended")
+    assert badge in text_of(tmp_path, "recommended")
 
 
 def test_front_without_weights_is_drawn_but_not_recommended(tmp_path):
