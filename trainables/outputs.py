@@ -16,6 +16,7 @@ import cv2
 import numpy as np
 
 from spaces.errors import UserError
+from trainables.data.image_files import is_image
 from trainables.data.listing import portable, some
 from trainables.data.photos import list_images
 from trainables.files import replacing
@@ -36,7 +37,7 @@ def list_masks(folder: Path) -> list[Path]:
 
 @dataclass(frozen=True)
 class Written:
-    """`masks` maps each photo to its mask. `others` are masks that the folder already held."""
+    """`masks` maps each photo to its mask. `others` are the images that lie beside those."""
 
     masks: dict[Path, Path]
     others: list[Path]
@@ -98,7 +99,10 @@ class OutputFolder:
                 f"their masks in {self.path}.\n  " + "\n  ".join(failures)
             )
         masks = {photo: self.path / name for photo, name in names.items()}
-        return Written(masks, sorted(set(list_masks(self.path)) - set(masks.values())))
+        # Not at any depth, because the folder may be the user's home.
+        parents = {mask.parent for mask in masks.values()}
+        beside = {path for parent in parents for path in parent.glob("[!.]*") if is_image(path)}
+        return Written(masks, sorted(beside - set(masks.values())))
 
     def _photos_in(self, folder: Path) -> list[Path]:
         photos, out = list_images(folder), self.path.resolve()

@@ -113,9 +113,7 @@ def command(
         )
     say(f"Masks written to {out}: {len(written.masks):,}.")
     if written.others:
-        say(
-            f"The folder also holds {len(written.others):,} other images, which `score` would read."
-        )
+        say(f"Other images in that folder, which `score` would read too: {len(written.others):,}.")
     say(score_hint(run, trial, out, written, predictor == as_trained))
 
 

@@ -99,7 +99,7 @@ def test_the_printed_command_follows_the_runs_settings(run, old, new, said):
 def test_masks_left_from_other_photos_are_pointed_out(run):
     predict(run, "--split", "val")
     result = predict(run, "--split", "test")
-    assert "also holds 2 other images" in result.stderr
+    assert "would read too: 2." in result.stderr
     assert "To reproduce" not in result.stderr
 
 
