@@ -18,3 +18,13 @@ def real_data():
     if not folder:
         pytest.skip("SEGFRONT_TEST_DATA is not set")
     return Path(folder).resolve()
+
+
+@pytest.fixture(scope="session")
+def trees(tmp_path_factory):
+    """Twenty small demo pairs. Not to be changed."""
+    from trainables.data.demo import write_demo
+
+    folder = tmp_path_factory.mktemp("trees")
+    write_demo(folder, 20, 96, 0)
+    return folder

@@ -49,6 +49,9 @@ def private_settings() -> Iterator[Path]:
             "XDG_CACHE_HOME": str(caches),
             "SEGFRONT_CACHE": str(cache_folder()),
             "PYTHONUSERBASE": site.getuserbase(),
+            # glibc would give each large activation back to the system, and fault it in again.
+            "MALLOC_MMAP_THRESHOLD_": str(2**30),
+            "MALLOC_TRIM_THRESHOLD_": str(2**32),
             "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # On any system: bind to loopback.
             "RAY_USAGE_STATS_ENABLED": "0",
             "RAY_AUTH_MODE": "token",  # Other users of this machine can reach loopback.

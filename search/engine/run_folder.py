@@ -22,9 +22,8 @@ OURS = ("study.db", "models", "checkpoints", "report.html", "front.p[dn][fg]", "
 MOST_NAMED = 3
 
 
-@contextmanager
-def claimed(folder: Path) -> Iterator[None]:
-    """Hold the folder's lock. The system drops it when the process ends, however that happens."""
+def check_usable(folder: Path) -> None:
+    """Refuse a folder of a newer format, or one with files that a run would take for its own."""
     if (folder / "run.yaml").exists():
         load_run(folder)
     elif folder.is_file():
@@ -34,6 +33,11 @@ def claimed(folder: Path) -> Iterator[None]:
             f"{folder} has no run.yaml, but holds {taken[0]}, which a run would overwrite. "
             "Choose another --out."
         )
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Hold the folder's lock. The system drops it when the process ends, however that happens."""
     folder.mkdir(parents=True, exist_ok=True)
     with (folder / LOCK_FILE).open("a") as lock:
         for _ in range(10):  # `segfront status` holds it for an instant.

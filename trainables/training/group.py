@@ -1,7 +1,8 @@
 """The processes that train one candidate together. Usually there is only one."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, TypeVar
 
 import torch
@@ -18,12 +19,15 @@ class Group:
     device: torch.device
     rank: int = 0
     size: int = 1
+    float32: bool = False  # Even where bfloat16 is native.
 
     @cached_property
     def has_bfloat16(self) -> bool:
-        return self.device.type == "cuda" and torch.cuda.is_bf16_supported(
-            including_emulation=False
-        )
+        if self.float32:
+            return False
+        if self.device.type == "cuda":
+            return torch.cuda.is_bf16_supported(including_emulation=False)
+        return bool(torch.cpu.get_capabilities().get("avx512_bf16"))
 
     def precision(self, exact: bool = False) -> torch.autocast:
         """bfloat16 where the device computes it natively, unless `exact`."""
@@ -39,6 +43,10 @@ class Group:
     def place(self, model: nn.Module) -> nn.Module:
         if self.size > 1 and self.device.type == "cuda":
             model = nn.SyncBatchNorm.convert_sync_batchnorm(model)
+        if self.device.type == "cpu" and self.has_bfloat16:
+            for module in model.modules():
+                if _is_slow_in_bfloat16(module):
+                    module.forward = partial(_in_float32, module.forward)
         return model.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def parallel(self, model: nn.Module) -> nn.Module:
@@ -77,3 +85,15 @@ class Group:
                 copy = buffer.contiguous()
                 distributed.broadcast(copy, 0)
                 buffer.copy_(copy)
+
+
+def _is_slow_in_bfloat16(module: nn.Module) -> bool:
+    """oneDNN's bfloat16 gradients for these depthwise convolutions take three times as long."""
+    if not isinstance(module, nn.Conv2d) or module.groups == 1:
+        return False
+    return (module.kernel_size, module.stride, module.dilation) != ((3, 3), (1, 1), (1, 1))
+
+
+def _in_float32(forward: Callable[[Tensor], Tensor], maps: Tensor) -> Tensor:
+    with torch.autocast("cpu", enabled=False):
+        return forward(maps.float()).to(maps.dtype)

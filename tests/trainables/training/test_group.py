@@ -1,0 +1,77 @@
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+from safetensors.torch import load_file
+
+from spaces.heads import HEADS
+from tests import tiny
+from trainables.training import loop
+from trainables.training.group import Group
+from trainables.training.rung import train_rung
+from trainables.training.work import Rung
+
+# Five images do not divide by two, and the validation split's four are a single batch.
+PLAIN = tiny.candidate(batch_size=5, topology_loss="cl_dice", learning_rate=0.01)
+TRAINED_HEADS = [name for name, head in HEADS.items() if head.trains]
+
+
+def train_plain(task, folder, group):
+    outcome = train_rung(task, Rung(0, PLAIN, 2, None, folder / "plain"), group)
+    return {"curve": outcome.curve, "images": outcome.final.image_scores["val"].tolist()}
+
+
+def as_rank(rank, trees, folder):
+    torch.set_num_threads(1)
+    store = (folder / "store").as_uri()
+    torch.distributed.init_process_group("gloo", store, rank=rank, world_size=2)
+    task, group, results = tiny.task(trees), Group(torch.device("cpu"), rank, 2, float32=True), {}
+    for head in TRAINED_HEADS:
+        backbone = "mobilenetv3_small" if HEADS[head].takes_backbone else "none"
+        candidate = tiny.candidate(head=head, backbone=backbone, decoder_width=0.125)
+        results[head] = train_rung(task, Rung(0, candidate, 1, None, folder / head), group).curve
+    loop.build_model = tiny.plain_network
+    results["plain"] = train_plain(task, folder, group)
+    (folder / f"{rank}.json").write_text(json.dumps(results))
+
+
+@pytest.fixture(scope="module")
+def ranks(trees, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("ranks")
+    tiny.task(trees)
+    loopback = "lo" if sys.platform == "linux" else "lo0"
+    environment = os.environ | {"GLOO_SOCKET_IFNAME": loopback}
+    command = [sys.executable, "-m", "tests.trainables.training.test_group", trees, folder]
+    processes = [subprocess.Popen([*command, rank], env=environment) for rank in "01"]
+    try:
+        assert [process.wait(600) for process in processes] == [0, 0]
+    finally:
+        for process in processes:
+            process.kill()
+    return folder, [json.loads((folder / f"{rank}.json").read_text()) for rank in "01"]
+
+
+def test_two_ranks_give_the_weights_and_scores_of_one_process(ranks, trees, tmp_path, monkeypatch):
+    monkeypatch.setattr(loop, "build_model", tiny.plain_network)
+    alone = train_plain(tiny.task(trees), tmp_path, Group(torch.device("cpu"), float32=True))
+    folder, (first, _) = ranks
+    torch.testing.assert_close(load_file(folder / "plain"), load_file(tmp_path / "plain"))
+    for name in ("train_loss", "val_loss", "val_soft_iou"):
+        assert first["plain"]["curve"][-1][name] == pytest.approx(
+            alone["curve"][-1][name], rel=1e-4
+        )
+    assert len(first["plain"]["images"]) == len(alone["images"]) == 4
+
+
+@pytest.mark.parametrize("head", TRAINED_HEADS)
+def test_every_head_trains_under_two_ranks(ranks, head):
+    _, (first, second) = ranks
+    assert 0 < first[head][0]["val_loss"] == second[head][0]["val_loss"]
+
+
+if __name__ == "__main__":
+    as_rank(int(sys.argv[3]), Path(sys.argv[1]), Path(sys.argv[2]))
