@@ -1,7 +1,8 @@
 """Replay the sampler, halving and Optuna's samplers on a table: python -m benchmarks.replay -h
 
 Every sampler gets the keys as categorical choices and nothing else; ours also gets the cost, and
-no prior. Repeats and combinations that the table lacks are free for all of them.
+no prior. Optuna's see the cost on the log scale on which they are judged. Repeats and combinations
+that the table lacks are free for all.
 """
 
 import hashlib
@@ -59,8 +60,10 @@ def by_sampler(table: Table, sampler: optuna.samplers.BaseSampler, trials: int) 
         row = table.find(params)
         if row is None or row.failed:
             study.tell(trial, state=TrialState.PRUNED if row is None else TrialState.FAIL)
-        else:
+        elif isinstance(sampler, ParetoSampler):
             study.tell(trial, row.values)
+        else:
+            study.tell(trial, (*row.values[:-1], np.log(row.cost)))
         if row is not None and id(row) not in seen:
             seen.add(id(row))
             yield whole(row)
@@ -85,7 +88,7 @@ def with_halving(table: Table, seed: int, trials: int, steps_per_epoch: int) -> 
         before = trial.user_attrs.get("progress", {"rungs": [], "seconds": 0})
         end = rungs[len(before["rungs"])]
         now = row.epochs[min(end, len(row.epochs)) - 1]
-        rung = {"epoch": end, "soft_iou": now.signal, "values": [*now.values, row.cost]}
+        rung = {"epoch": end, "swept_iou": now.signal, "values": [*now.values, row.cost]}
         progress = {"trained": end, "epochs": rungs[-1], "seconds": now.seconds}
         progress["rungs"] = [*before["rungs"], rung]
         trial.set_user_attr("progress", progress)
@@ -154,7 +157,7 @@ def names(_context: click.Context, _option: click.Parameter, text: str) -> list[
 
 @click.command(help=__doc__, context_settings={"help_option_names": ["-h", "--help"]})
 @click.argument("path", type=click.Path(exists=True, dir_okay=False, path_type=Path))
-@click.option("--keys", required=True, callback=names, help="Columns that name a configuration.")
+@click.option("--keys", required=True, callback=names, help="Columns; a+b makes two one choice.")
 @click.option("--maximize", default="", callback=names, help="Quality columns.")
 @click.option("--minimize", default="", callback=names, help="Quality columns, such as a loss.")
 @click.option("--cost", required=True, help="The column that is known before training.")

@@ -89,16 +89,23 @@ def read_table(
 ) -> Table:
     """A CSV file with a line for each configuration, or with `epoch` for each of its epochs.
 
+    A key `a+b` joins two columns into one choice.
     Without `seconds`, a training takes its cost. Without `signal`, the first quality stands in.
     A curve that is shorter than the longest, or holds a NaN, is a failed training.
     """
     with path.open(encoding="utf-8-sig", newline="") as file:
         lines = list(csv.DictReader(file))
     qualities = [*maximize, *minimize]
-    wanted = {*keys, *qualities, cost, *filter(None, [epoch, seconds, signal])}
+    parts = [key.split("+") for key in keys]
+    wanted = {
+        *(name for part in parts for name in part),
+        *qualities,
+        cost,
+        *filter(None, [epoch, seconds, signal]),
+    }
     if missing := wanted - set(lines[0] if lines else ()):
         raise ValueError(f"{path} has no column {', '.join(sorted(missing))}.")
-    columns = [_typed([line[key] for line in lines]) for key in keys]
+    columns = [_typed([" ".join(map(line.get, part)) for line in lines]) for part in parts]
     groups: dict[tuple, list[dict]] = {}
     for key, line in zip(zip(*columns, strict=True), lines, strict=True):
         groups.setdefault(key, []).append(line)

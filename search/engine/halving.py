@@ -6,7 +6,7 @@ the hypervolume that it is expected to add, so it only competes with trials that
 `progress` is a trial's record so far:
 
     {"trained": epochs so far, "epochs": planned, "seconds": training seconds so far,
-     "rungs": [{"epoch": e, "soft_iou": x, "values": [each objective, None where unknown]}, ...]}
+     "rungs": [{"epoch": e, "swept_iou": x, "values": [each objective, None where unknown]}, ...]}
 
 A planner with a free slot does this, and ends once it has no work to give and nothing is training:
 
@@ -191,8 +191,9 @@ class Halving:
         mean = np.transpose([points[trial_id] for trial_id in waiting])
         sd = np.transpose([sds[trial_id] for trial_id in waiting])
         gains: list[Tail] = [partial(normal_excess, *axis) for axis in zip(mean, sd, strict=False)]
-        # Falling short of the reference point is no reason to stop the cheapest model.
-        chances: list[Tail] = [partial(_survival, *axis) for axis in zip(mean, sd, strict=False)]
+        chances: list[Tail] = [
+            partial(_survival, *axis) for axis in zip(mean, sd, reference, strict=False)
+        ]
         if self._cost_sign:
             gains.append(known_excess(mean[-1]))
             chances.append(lambda levels: (mean[-1] > levels[:, None]).astype(float))
@@ -216,10 +217,9 @@ class Halving:
         return points, dict(zip(curves, sd, strict=True)), reference
 
 
-def _survival(mean: np.ndarray, sd: np.ndarray, levels: np.ndarray) -> np.ndarray:
-    table = ndtr((mean - levels[:, None]) / sd)
-    table[0] = 1  # The reference point's level.
-    return table
+def _survival(mean: np.ndarray, sd: np.ndarray, floor: float, levels: np.ndarray) -> np.ndarray:
+    """P(y > level), but falling short of the reference point is no reason to stop a model."""
+    return np.where(levels[:, None] > floor, ndtr((mean - levels[:, None]) / sd), 1)
 
 
 def _padded(seconds: float) -> float:

@@ -6,23 +6,24 @@ from functools import partial
 import numpy as np
 from scipy.special import ndtr
 
-from search.engine.sampler.encoding import LOG_COST, Encoding, Params
+from search.engine.sampler.encoding import HUNCH, LOG_COST, Encoding, Params
 from search.engine.sampler.forecast import forecast
 from search.engine.sampler.gp import Process, Smoother
 from search.engine.sampler.history import Record
 from search.engine.sampler.hypervolume import OpenRegion, Tail, known_excess, reference_point
 from search.engine.sampler.prior import Hunch
 
-COST_SLOPE = 0.6  # Before any data, a costlier model is expected to be somewhat better.
-TIME_SLOPE = 0.7  # And its training time to grow more slowly than its cost.
-THRIFT = 1.0  # The power of the training time that divides the gain.
-HUNCH = " prior "
+# Guesses before any data, which the data soon overrides.
+COST_SLOPE = 0.3  # A costlier model is somewhat better.
+EDGE_PENALTY = 0.15  # People set a range around the values that they expect to work.
+TIME_SLOPE = 0.7  # Training time grows more slowly than the cost.
 
 
 class Acquisition:
     """Models fitted to `records`. `pool` is a sample of the space, which sets the scales.
 
-    `cost_sign` is -1 or 1 if the cost is a minimised or maximised objective, and else 0.
+    `cost_sign` is -1 or 1 if the cost is a minimised or maximised objective, and else 0. `ranges`
+    are the continuous keys.
     """
 
     def __init__(
@@ -36,9 +37,16 @@ class Acquisition:
         cost_sign: int,
         describe: Callable[[Params], Params],
         hunch: Hunch | None,
+        ranges: Sequence[str],
+        boldness: float,
     ) -> None:
         self._objectives, self._cost_sign = objectives, cost_sign
-        self._describe, self._hunch = describe, hunch
+        self._describe, self._hunch, self._ranges, self._boldness = (
+            describe,
+            hunch,
+            ranges,
+            boldness,
+        )
         costs = np.array([record.curve.log_cost for record in records])
         seen, hints = self._rows([record.params for record in records], costs)
         sample, sample_hints = self._rows(pool, pool_costs)
@@ -53,12 +61,14 @@ class Acquisition:
         for column, (y, sd) in enumerate(zip(means.T, sds.T, strict=True)):
             known, guess = ~np.isnan(y), self._guess(x, hints, column)
             model = Process(self._encoding, x[known], y[known], guess[known], _doubt(y, sd)[known])
-            model.expect(x[running & ~known])
+            model.expect(x[~known])  # Running or failed: neither needs exploring again.
             self._models.append(model)
             believed.append(model.warp.inverse(model.predict(x[running], guess[running])[0]))
             # The search avoids bad models, so the worst seen is not the worst there is.
             mean, sd = model.predict(sample_x, self._guess(sample_x, sample_hints, column))
             likely = model.warp.inverse(np.quantile(mean - sd, [0.05, 1]))
+            if known.sum() > 2 and np.ptp(y[known]) == 0:
+                likely[0] -= 100 * np.ptp(likely)  # So far all tie: it should decide little.
             ends.append(np.sort(np.append(y[known], likely))[[0, -1]])
         finals = np.reshape([record.curve.final for record in front], (-1, objectives))
         points, extremes = np.vstack([finals, np.transpose(believed)]), np.transpose(ends)
@@ -76,7 +86,9 @@ class Acquisition:
         rows, hints = self._rows(pool, log_costs)
         x = self._encoding(rows)
         tails: list[Tail] = [
-            partial(model.warp.excess, *model.predict(x, self._guess(x, hints, column)))
+            partial(
+                model.warp.excess, *model.predict(x, self._guess(x, hints, column), self._boldness)
+            )
             for column, model in enumerate(self._models)
         ]
         if self._cost_sign:
@@ -89,7 +101,7 @@ class Acquisition:
             log_time = TIME_SLOPE * log_costs + self._pace + self._seconds.predict(x)[0]
             # What cannot finish comes last, the quickest first.
             gain = np.where(np.exp(log_time) <= seconds_left, gain, 0)
-        return np.log(gain + 1e-200) - THRIFT * log_time
+        return np.log(gain + 1e-200) - log_time
 
     def _rows(
         self, pool: Sequence[Params], log_costs: np.ndarray
@@ -106,6 +118,7 @@ class Acquisition:
 
     def _guess(self, x: np.ndarray, hints: dict[int, np.ndarray], column: int) -> np.ndarray:
         guess = COST_SLOPE * self._encoding.trend(x, LOG_COST)
+        guess -= EDGE_PENALTY * sum(self._encoding.trend(x, key) ** 2 for key in self._ranges)
         if self._hunch is None or column not in hints:
             return guess
         return guess / (1 + self._hunch.trust) + self._hunch.trust * hints[column]
@@ -124,6 +137,14 @@ class Acquisition:
         if timed.any():
             self._pace = pace[timed].mean()
             self._seconds = Smoother(self._encoding, x[timed], pace[timed] - self._pace, noise=0.1)
+
+
+def boldness_for(configurations: float) -> float:
+    """From 1 for a hundred configurations to 2 for a million.
+
+    Expected gain looks one trial ahead, and misses what that trial teaches about all the others.
+    """
+    return float(np.interp(np.log10(configurations), [2, 6], [1, 2]))
 
 
 def _doubt(y: np.ndarray, sd: np.ndarray) -> np.ndarray:

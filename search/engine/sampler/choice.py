@@ -25,7 +25,6 @@ def choose(
     seconds_left: float,
 ) -> Params | None:
     """The best of a random `pool`, of the `leaders`' neighbours, and of climbs from the best."""
-    acquisition = fit(pool, costs.estimate(pool)[0])
 
     def worth(some: Sequence[Params]) -> np.ndarray:
         log_costs, chance = costs.estimate(some)
@@ -35,6 +34,7 @@ def choose(
     if climbs:
         shuffled = [leaders[index] for index in rng.permutation(len(leaders))]
         pool = pool + options.near(shuffled, CHILDREN, tried, rng)
+    acquisition = fit(pool, costs.estimate(pool)[0])
     scores = worth(pool)
     for _ in range(climbs):
         parents = [pool[index] for index in np.argsort(-scores)[:PARENTS]]

@@ -8,13 +8,13 @@ import numpy as np
 
 Params = Mapping[str, Any]
 
-LOG_COST = " log cost"  # The space keeps it apart from the study's own keys.
+LOG_COST, HUNCH = " log cost", " hunch"  # The space keeps them apart from a study's own keys.
 WAVES = np.array([2, 3, 4])
 
 # Prior variance of the additive effect, and squared inverse length scale in the interactions.
 # The keys divide theirs equally. Each is only the centre of a broad prior.
-KEY_TREND, KEY_BEND = (0.6, 0.5), (0.25, 0.15)
-COST_TREND, COST_BEND = (0.3, 0.25), (0.05, 0.02)
+NAME, TREND, BEND = (1.5, 1.0), (0.6, 0.5), (0.25, 0.15)
+OWN_PRIORS = {LOG_COST: [(0.3, 0.25), (0.05, 0.02)], HUNCH: [(0.5, 0.1), (0.02, 0.01)]}
 
 
 def is_number(value: Any) -> bool:
@@ -35,20 +35,19 @@ class Encoding:
             values = {row[key] for row in rows if key in row}
             if len(values) > 1 and all(map(is_number, values)):
                 low, high = float(min(values)), float(max(values))
-                log = key != LOG_COST and low > 0 and _spread_in_ratios(values)
+                log = key not in OWN_PRIORS and low > 0 and _spread_in_ratios(values)
                 self._ranges[key] = (log, *np.log([low, high])) if log else (log, low, high)
             elif len(values) > 1 or any(key not in row for row in rows):
                 names = dict.fromkeys(row.get(key, ...) for row in seen)
                 self._names[key] = {name: column for column, name in enumerate(names)}
-        share = 1 / max(1, len({*self._ranges, *self._names} - {LOG_COST}))
+        share = 1 / max(1, len({*self._ranges, *self._names} - set(OWN_PRIORS)))
         widths, priors = [], []
         for key in self._ranges:
             widths += [1, len(WAVES) + 1]
-            own = [COST_TREND, COST_BEND] if key == LOG_COST else [KEY_TREND, KEY_BEND]
-            priors += list(np.multiply(own, 1 if key == LOG_COST else share))
+            priors += list(OWN_PRIORS.get(key, np.multiply([TREND, BEND], share)))
         for columns in self._names.values():
             widths.append(len(columns) + 1)
-            priors.append(np.multiply(KEY_TREND, share))
+            priors.append(np.multiply(NAME, share))
         self.groups = np.repeat(np.arange(len(widths)), widths)
         self.priors = np.reshape(priors, (-1, 2))
 

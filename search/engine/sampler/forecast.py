@@ -41,8 +41,8 @@ class Curve:
         readings = {}
         for rung in progress["rungs"] if progress else ():
             assert progress is not None
-            stage = math.ceil(1.5 * math.log2(progress["epochs"] / rung["epoch"]))
-            reading = np.append(np.array(rung["soft_iou"], dtype=float), signed(rung["values"]))
+            stage = math.ceil(1.5 * math.log2(max(progress["epochs"], 1) / max(rung["epoch"], 1)))
+            reading = np.append(np.array(rung["swept_iou"], dtype=float), signed(rung["values"]))
             readings[stage] = np.where(np.isfinite(reading), reading, np.nan)
         return cls(log_cost, readings, None if final is None else signed(final))
 

@@ -82,18 +82,23 @@ class Process:
         self.warp, self._kernel = warps[best], Kernel.at(encoding, shifts)
         self._condition(x, (z[:, best] - self._centre) / self._scale - guess, doubt)
 
-    def predict(self, x: np.ndarray, guess: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Mean and standard deviation of warp(y), with the noise: a lucky run counts too."""
+    def predict(
+        self, x: np.ndarray, guess: np.ndarray, boldness: float = 1.0
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Mean and standard deviation of warp(y), with the noise: a lucky run counts too.
+
+        `boldness` widens the part of the deviation that a trial would remove.
+        """
         kernel = self._kernel
         cross = kernel.between(x, self._x)[0]
-        variance = x * x @ kernel.additive + kernel.interactions + kernel.noise
+        variance = x * x @ kernel.additive + kernel.interactions
         if len(self._x):
             variance += OFFSET - ((cross @ self._whiten.T) ** 2).sum(axis=1)
         mean = self._centre + self._scale * (guess + cross @ self._weights)
-        return mean, self._scale * np.sqrt(np.maximum(variance, kernel.noise))
+        return mean, self._scale * np.sqrt(boldness**2 * np.maximum(variance, 0) + kernel.noise)
 
     def expect(self, x: np.ndarray) -> None:
-        """Take these rows as observed at their predicted values: they are being trained."""
+        """Take these rows as observed at their predicted values."""
         believed = self._kernel.between(x, self._x)[0] @ self._weights
         doubt = np.append(self._doubt, np.zeros(len(x)))
         self._condition(np.vstack([self._x, x]), np.append(self._residual, believed), doubt)

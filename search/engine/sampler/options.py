@@ -76,23 +76,6 @@ class Tried:
         )
 
 
-def conditions_in(trials: Sequence[Params]) -> dict[str, tuple[str, frozenset]]:
-    """For each key that some trials lack: an earlier key, and its values that switch it off."""
-    conditions = {}
-    for key in dict.fromkeys(key for params in trials for key in params):
-        having = [params for params in trials if key in params]
-        lacking = [params for params in trials if key not in params]
-        earlier = itertools.takewhile(key.__ne__, having[0]) if lacking else ()
-        parents = []
-        for parent in earlier:
-            on, off = ({params.get(parent, ...) for params in side} for side in (having, lacking))
-            if not on & off:
-                parents.append((len(on | off), parent, frozenset(off)))
-        if parents:
-            conditions[key] = min(parents)[1:]
-    return conditions
-
-
 class Options:
     """Draws distinct configurations of a space that `accept` passes and that are untried."""
 
@@ -104,10 +87,15 @@ class Options:
     ) -> None:
         self.space, self._active, self._accept = space, active, accept
         axes = [choices_of(distribution) for distribution in space.values()]
-        finite = [axis for axis in axes if axis is not None]
+        self.size = math.prod(math.inf if axis is None else float(len(axis)) for axis in axes)
+        self.ranges = [
+            key
+            for key, own in space.items()
+            if isinstance(own, FloatDistribution) and own.step is None and not own.single()
+        ]
         self._listed: list[tuple] | None = None
-        if len(finite) == len(axes) and math.prod(map(len, finite)) <= MOST_LISTED:
-            self._listed = list(itertools.product(*finite))
+        if self.size <= MOST_LISTED:
+            self._listed = list(itertools.product(*filter(None, axes)))
         self._spent = np.zeros(len(self._listed or ()), dtype=bool)
 
     def sample(self, count: int, tried: Tried, rng: np.random.Generator) -> list[Params]:
@@ -130,12 +118,12 @@ class Options:
             parent = parents[index % len(parents)]
             child = {key: parent.get(key, value) for key, value in fresh.items()}
             for key in (keys[i] for i in changed[: 1 + index // len(parents) % 2]):
-                distribution, value = self.space[key], fresh[key]
-                if isinstance(distribution, FloatDistribution) and distribution.step is None:
-                    share = rng.random() ** 2  # Mostly short steps.
-                    geometric = distribution.log and child[key] * (value / child[key]) ** share
-                    value = geometric or child[key] + share * (value - child[key])
-                child[key] = value
+                if key in self.ranges:
+                    child[key] = _towards(
+                        self.space[key], child[key], fresh[key], rng.random() ** 2
+                    )
+                else:
+                    child[key] = fresh[key]
             children.append(self._checked(child, tried))
         return _distinct(children, count)
 
@@ -157,6 +145,11 @@ class Options:
     def _checked(self, raw: dict, tried: Tried) -> Params | None:
         params = self._active(raw)
         return params if params not in tried and self._accept(params) else None
+
+
+def _towards(distribution: Any, start: float, end: float, share: float) -> float:
+    value = start * (end / start) ** share if distribution.log else start + share * (end - start)
+    return min(max(value, distribution.low), distribution.high)
 
 
 def _distinct(configurations: Iterable[Params | None], most: int) -> list[Params]:

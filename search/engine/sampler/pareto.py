@@ -14,17 +14,17 @@ from optuna.samplers import BaseSampler
 from optuna.study import StudyDirection
 from optuna.trial import FrozenTrial, TrialState
 
-from search.engine.sampler.acquisition import Acquisition
+from search.engine.sampler.acquisition import Acquisition, boldness_for
 from search.engine.sampler.choice import POOL, choose
 from search.engine.sampler.costs import Costs, log_of
+from search.engine.sampler.discovery import Discovery, switch_off
 from search.engine.sampler.encoding import Params, is_number
-from search.engine.sampler.history import MOST_RECORDS, Record, front_of, most_useful
+from search.engine.sampler.history import Record, front_of, most_useful
 from search.engine.sampler.options import (
     MOST_LISTED,
     Options,
     Tried,
     choices_of,
-    conditions_in,
     contains,
     draw,
 )
@@ -125,10 +125,10 @@ class ParetoSampler(BaseSampler):
             if plan is not None and all(plan.get(k, v) == v for k, v in trial.params.items()):
                 if param_name in plan and contains(param_distribution, plan[param_name]):
                     return plan[param_name]
-                if param_name not in plan and self._active and param_name in self._space:
+                if param_name not in plan and self._active and param_name in self._known.space:
                     return draw(param_distribution, 1, self._rng(trial.number))[0]  # Unused.
             trials = self._read(study)
-            self._space[param_name] = param_distribution
+            self._known.meet(param_name, param_distribution)
             asked = {key: CategoricalDistribution([value]) for key, value in trial.params.items()}
             plan = self._plan(
                 study, trials, trial.number, {**asked, param_name: param_distribution}
@@ -162,10 +162,9 @@ class ParetoSampler(BaseSampler):
     def _attach(self, study: Study) -> None:
         if study.study_name != self._study_name:
             self._study_name = study.study_name
-            self._space = dict(self._given or {})
+            self._known = Discovery(dict(self._given or {}))
             self._plans: dict[int, Params] = {}
             self._records: dict[int, Record | None] = {}
-            self._conditions: dict[str, tuple[str, frozenset]] = {}
             self._listing: tuple[tuple, Options] | None = None
             self._hunch: Hunch | None = None
 
@@ -176,12 +175,9 @@ class ParetoSampler(BaseSampler):
         for trial in trials:
             if trial.number not in self._records:
                 if self._given is None:
-                    self._space.update(trial.distributions)
+                    self._known.learn(trial)
                 if trial.state.is_finished():
                     self._records[trial.number] = self._record(study, trial)
-        if self._active is None:
-            ended = [r.params for r in self._records.values() if r and not r.failed]
-            self._conditions = conditions_in(ended[-MOST_RECORDS:])
         return trials
 
     def _params(self, trial: FrozenTrial) -> Params:
@@ -217,15 +213,16 @@ class ParetoSampler(BaseSampler):
 
     def _options(self, asked: Mapping[str, BaseDistribution]) -> Options:
         """The space, narrowed to what a trial has `asked` for so far."""
-        conditions = {key: rule for key, rule in self._conditions.items() if key not in asked}
-        source = ({**self._space, **asked}, conditions)
+        conditions = {key: rule for key, rule in self._known.conditions.items() if key not in asked}
+        source = ({**self._known.space, **asked}, conditions)
         if self._listing is None or self._listing[0] != source:
-            active = self._active or partial(_switch_off, conditions)
+            active = self._active or partial(switch_off, conditions)
             self._listing = source, Options(source[0], active, self._accepts)
         return self._listing[1]
 
     def _accepts(self, params: Params) -> bool:
-        return (self._allowed is None or self._allowed(params)) and self._costs.may_permit(params)
+        allowed = self._known.reachable(params) and (self._allowed is None or self._allowed(params))
+        return allowed and self._costs.may_permit(params)
 
     def _describe(self, params: Params) -> Params:
         if self._features is None:
@@ -234,7 +231,7 @@ class ParetoSampler(BaseSampler):
         return {**params, **extra}
 
     def _rng(self, number: int) -> np.random.Generator:
-        spawn_key = (number, len(self._space))
+        spawn_key = (number, len(self._known.space))
         return np.random.default_rng(np.random.SeedSequence(self._seed, spawn_key=spawn_key))
 
     def _plan(
@@ -271,6 +268,8 @@ class ParetoSampler(BaseSampler):
             cost_sign=cost_sign,
             describe=self._describe,
             hunch=self._hunch,
+            ranges=options.ranges,
+            boldness=boldness_for(options.size) if len(pool) == POOL else 1.0,
         )
         leaders = [record.params for record in front if options.holds(record.params)]
         return choose(fit, pool, leaders, options, self._costs, tried, rng, seconds_left)
@@ -280,13 +279,6 @@ def _blind_start(pool: Sequence[Params], space: Mapping[str, BaseDistribution]) 
     """Before any cost is known, the smallest of the listed numbers is the best bet for cheap."""
     sizes = [key for key in space if all(map(is_number, choices_of(space[key]) or [None]))]
     return min(pool, key=lambda params: [params.get(key, 0) for key in sizes])
-
-
-def _switch_off(conditions: Mapping[str, tuple[str, frozenset]], params: dict) -> Params:
-    for key, (parent, values) in conditions.items():
-        if params.get(parent, ...) in values:
-            params.pop(key, None)
-    return params
 
 
 def _stop(study: Study) -> bool:
