@@ -17,7 +17,7 @@ Params = Mapping[str, Any]
 
 
 def _typed(kind: type, **limits: Any) -> Callable[[str], Value]:
-    adapter: TypeAdapter[Value] = TypeAdapter(Annotated[kind, Field(**limits)])
+    adapter: TypeAdapter[Value] = TypeAdapter(Annotated[kind, Field(**limits)])  # type: ignore[arg-type]
 
     def read(text: str) -> Value:
         try:

@@ -78,7 +78,8 @@ def read_request(options: Mapping[str, Any], has_gpu: Callable[[], bool]) -> Req
         defaults = {key: value for key, value in defaults.items() if key not in ("trials", "time")}
     merged = defaults | given
     settings = read_settings({key: merged[key] for key in merged if key in Settings.model_fields})
-    data = {key: merged[key] for key in merged if key in DATA_OPTIONS} | {"seed": settings.seed}
+    data = {key: merged[key] for key in merged if key in DATA_OPTIONS}
+    data["seed"] = settings.seed
     if settings.sampler == "grid":
         space.grid()
     elif not (settings.trials or settings.time) and not space.is_finite:

@@ -4,6 +4,7 @@ import tempfile
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from ray import tune
@@ -18,7 +19,7 @@ from search.engine.worker import Assignment
 from spaces.errors import SegfrontError
 from spaces.settings import Settings
 from trainables.training.memory import finer
-from trainables.training.work import Rung
+from trainables.training.work import Outcome, Rung
 
 TUNE_ENVIRONMENT = {
     "TUNE_MAX_PENDING_TRIALS_PG": "100000",  # The searcher admits the trials.
@@ -47,6 +48,7 @@ class RungSearcher(tune.search.Searcher):
         super().__init__()
         self._planner, self._ledger, self._clock = planner, ledger, clock
         self.jobs: dict[str, Job] = {}
+        self._ended: list[Callable[[], None]] = []
         self._idle = False  # The planner has no work until the next result.
         self._scalable = scalable_nodes()
         self._look_at_cluster()
@@ -84,9 +86,22 @@ class RungSearcher(tune.search.Searcher):
     def on_trial_complete(
         self, trial_id: str, result: dict[str, Any] | None = None, error: bool = False
     ) -> None:
-        if error or not result:
-            return  # `lost` follows, with the reason.
-        rung, outcome = self._release(trial_id).rung, result["result"].pop()
+        if result and not error:  # Otherwise `on_trial_lost` follows, with the reason.
+            self._ended.append(partial(self._record, trial_id, result["result"].pop()))
+
+    def on_trial_lost(self, trial_id: str, message: str) -> None:
+        self._ended.append(partial(self._retry, trial_id, message))
+
+    def save(self, checkpoint_path: str) -> None:
+        """Nothing: a search resumes from the study."""
+
+    def settle(self) -> None:
+        """Act on the rungs that ended. In Tune's hooks, an error would be blamed on the trial."""
+        while self._ended:
+            self._ended.pop(0)()
+
+    def _record(self, trial_id: str, outcome: Outcome | Failure) -> None:
+        rung = self._release(trial_id).rung
         if isinstance(outcome, Failure):
             print(f"Trial {rung.trial_id}: {outcome.details}")  # To the log.
             if outcome.disk_full:
@@ -97,7 +112,7 @@ class RungSearcher(tune.search.Searcher):
                 self._sizing.saw_gpu(outcome.gpu_mb)
             self._planner.trained(rung, outcome)
 
-    def lost(self, trial_id: str, message: str) -> None:
+    def _retry(self, trial_id: str, message: str) -> None:
         job = self._release(trial_id)
         if "running low on memory" in message:  # Ray's memory monitor ended the worker.
             try:
@@ -107,9 +122,6 @@ class RungSearcher(tune.search.Searcher):
                 self._planner.failed(job.rung, str(error))
                 return
         self._planner.lost(job.rung, message.strip().rpartition("\n")[2][:500])
-
-    def save(self, checkpoint_path: str) -> None:
-        """Nothing: a search resumes from the study."""
 
     def _release(self, trial_id: str) -> Job:
         self._idle = False
@@ -153,13 +165,16 @@ class _Events(tune.Callback):
         self._searcher, self._tick = searcher, tick
 
     def on_step_end(self, iteration: int, trials: list[Any], **info: Any) -> None:
+        self._searcher.settle()
         self._tick()
 
     def on_trial_start(self, iteration: int, trials: list[Any], trial: Any, **info: Any) -> None:
         self._searcher.jobs[trial.trial_id].started = time.monotonic()
 
     def on_trial_error(self, iteration: int, trials: list[Any], trial: Any, **info: Any) -> None:
-        self._searcher.lost(trial.trial_id, str(trial.get_error() or "no reason was given"))
+        self._searcher.on_trial_lost(
+            trial.trial_id, str(trial.get_error() or "no reason was given")
+        )
 
 
 class _InOrder(FIFOScheduler):

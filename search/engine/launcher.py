@@ -59,7 +59,7 @@ def private_settings() -> Iterator[Path]:
         }
         stack.enter_context(environment(variables))
         from ray._private import ray_constants
-        from ray._raylet import AuthenticationTokenLoader
+        from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
 
         # Ray has read both already if it was imported before.
         stack.callback(
@@ -106,13 +106,12 @@ def _join(address: str) -> None:
         raise UserError(
             f"--address is auto or HOST:PORT, not '{address}'. Run it on the head node."
         )
-    # Ray would otherwise try for many minutes.
     with environment({"RAY_USAGE_STATS_ENABLED": "0"}):
         try:
-            if address != "auto":
+            if address != "auto":  # Ray would go on trying for many minutes.
                 host, _, port = address.rpartition(":")
                 socket.create_connection((host.strip("[]"), int(port)), timeout=10).close()
-            ray.init(address=address)
+            ray.init(address=address, logging_level="ERROR")
         except (OSError, OverflowError, ray.exceptions.AuthenticationError) as error:
             cause = str(error).splitlines()[0].rstrip(".")
             raise UserError(

@@ -16,6 +16,7 @@ from typing import Any, Literal
 import numpy as np
 import optuna
 import sqlalchemy
+from optuna.study import StudyDirection
 from optuna.trial import FrozenTrial, TrialState
 
 from spaces.candidate import Candidate
@@ -65,6 +66,10 @@ class Trial:
     def candidate(self) -> Candidate:
         return candidate_of(self.params)
 
+    @staticmethod
+    def packed(image_scores: np.ndarray) -> str:
+        return base64.b64encode(image_scores.astype("<f4").tobytes()).decode()
+
     def image_scores(self, split: str) -> np.ndarray:
         """Flat, by image and then by metric."""
         return np.frombuffer(base64.b64decode(self.result[split]) if self.result else b"", "<f4")
@@ -90,18 +95,23 @@ class Ledger:
         assert self._study is not None, "`start` comes first"
         return self._study
 
+    @property
+    def is_blank(self) -> bool:
+        """Nothing has been trained, so starting again loses nothing."""
+        return not any(trial.progress.seconds or trial.result for trial in self.trials)
+
     def frozen_trials(self) -> list[FrozenTrial]:
         return self.study.get_trials(deepcopy=False)
 
     def start(self, objectives: Sequence[str], maximize: Sequence[bool], contents: Any) -> None:
-        """Begin a study if there is no trial yet, and clear what a killed run left half done."""
-        if not self.trials:
+        """Begin the study if it is blank, and clear what a killed run left half done."""
+        if self.is_blank:
+            self.trials, self.changed = [], set()
             with self._writing():
                 if self._study:
                     optuna.delete_study(study_name=STUDY_NAME, storage=self._storage)
-                directions = ["maximize" if up else "minimize" for up in maximize]
                 self._study = optuna.create_study(
-                    study_name=STUDY_NAME, storage=self._storage, directions=directions
+                    study_name=STUDY_NAME, storage=self._storage, directions=directions_of(maximize)
                 )
                 self._study.set_metric_names(list(objectives))
                 self._study.set_user_attr("contents", contents)
@@ -163,7 +173,7 @@ class Ledger:
         model.replace(self.model_of(trial))
         result: dict[str, Any] = {"columns": final.columns, "progress": asdict(progress)}
         for split, scores in final.image_scores.items():
-            result[split] = base64.b64encode(scores.astype("<f4").tobytes()).decode()
+            result[split] = Trial.packed(scores)
         self._set(trial, "result", result)
         trial.result = result
         self._end(trial, "completed")
@@ -203,6 +213,10 @@ class Ledger:
             raise SegfrontError(
                 f"{self.folder / 'study.db'}: {getattr(cause, 'orig', cause)}."
             ) from error
+
+
+def directions_of(maximize: Sequence[bool]) -> list[StudyDirection]:
+    return [StudyDirection.MAXIMIZE if up else StudyDirection.MINIMIZE for up in maximize]
 
 
 def _open(path: Path) -> optuna.storages.RDBStorage:

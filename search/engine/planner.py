@@ -7,7 +7,7 @@ from dataclasses import asdict, replace
 
 from search.engine.brief import Brief
 from search.engine.halving import Halving, State, rung_epochs
-from search.engine.ledger import Ledger, Progress, Trial
+from search.engine.ledger import Ledger, Trial
 from search.engine.proposals import Proposals
 from spaces.errors import SegfrontError, UserError
 from spaces.metrics import COSTS
@@ -41,11 +41,11 @@ class Planner:
         earlier = zip(ledger.frozen_trials(), ledger.trials, strict=True)
         self._proposals = Proposals(brief, earlier)
         self._halving = Halving(brief.maximize, self._proposals.cost_is_objective)
-        self._exhausted = False
+        self.exhausted = False  # The space has no further candidate.
         self._scoring_seconds = 0.0
         self._losses: Counter[int] = Counter()
         self._failures: list[str] = []
-        self._any_trained = any(trial.progress.seconds for trial in ledger.trials)
+        self._any_trained = not ledger.is_blank
         self._unfinished: deque[Trial] = deque()  # In the middle of a rung, and with no worker.
         for trial in ledger.trials:
             self._tell_halving(trial)
@@ -59,10 +59,6 @@ class Planner:
                 raise UserError(f"The space has no candidate{within}.")
             self._unfinished.append(first)
 
-    @property
-    def exhausted(self) -> bool:
-        return self._exhausted
-
     def next_rung(self, slots: int) -> Rung | None:
         """The work for a free slot, out of about `slots`; None if there is none for now."""
         if self._clock.left <= 0:
@@ -71,7 +67,7 @@ class Planner:
             return self._rung(self._unfinished.popleft())
         left = self._clock.left - self._scoring_seconds
         spent = len(self._ledger.trials) >= (self._brief.settings.trials or math.inf)
-        closing = self._exhausted or spent or not self._halving.has_room(left, slots)
+        closing = self.exhausted or spent or not self._halving.has_room(left, slots)
         if (promoted := self._halving.promotion(closing, left)) is not None:
             trial = self._ledger.trials[promoted]
             trial.progress.waiting = False
@@ -140,8 +136,9 @@ class Planner:
 
     def close(self) -> None:
         """Settle the unfinished trials. Those that only lacked time keep their checkpoints."""
+        any_completed = any(trial.status == "completed" for trial in self._ledger.trials)
         for trial in self._ledger.trials:
-            if trial.status == "running" and trial.progress.waiting and self._any_completed():
+            if trial.status == "running" and trial.progress.waiting and any_completed:
                 self._abandon(trial)
             elif trial.status == "running":
                 self._ledger.advance(trial, replace(trial.progress, paused=True))
@@ -155,13 +152,10 @@ class Planner:
         log = self._ledger.folder / "run.log"
         return f"Every trial so far has failed:{lines}\nThe details are in {log}."
 
-    def _any_completed(self) -> bool:
-        return any(trial.status == "completed" for trial in self._ledger.trials)
-
     def _start_trial(self, seconds_left: float) -> Trial | None:
         proposal = self._proposals.next(seconds_left)
         if proposal is None:
-            self._exhausted = True
+            self.exhausted = True
             return None
         trial = self._ledger.add(proposal.asked, proposal.params, proposal.cost)
         self._tell(trial)
@@ -189,9 +183,7 @@ class Planner:
         ]
 
     def _abandon(self, trial: Trial, error: str | None = None) -> None:
-        progress: Progress = replace(
-            trial.progress, error=error, finished_seconds=self._clock.elapsed
-        )
+        progress = replace(trial.progress, error=error, finished_seconds=self._clock.elapsed)
         self._ledger.abandon(trial, progress)
         self._tell(trial)
 

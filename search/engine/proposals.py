@@ -21,7 +21,7 @@ from optuna.samplers import BaseSampler
 from optuna.trial import FrozenTrial, TrialState
 
 from search.engine.brief import Brief
-from search.engine.ledger import STATES, Trial
+from search.engine.ledger import STATES, Trial, directions_of
 from search.engine.sampler.pareto import ParetoSampler
 from search.engine.sampler.prior import Prior, paper_prior, run_prior
 from search.results.columns import completed
@@ -62,7 +62,7 @@ class Proposals:
         earlier = list(earlier)
         self._study = optuna.create_study(
             storage=self._storage,
-            directions=["maximize" if up else "minimize" for up in brief.maximize],
+            directions=directions_of(brief.maximize),
             sampler=self._sampler(resumed_at=len(earlier)),
         )
         self._random = optuna.samplers.RandomSampler(
@@ -84,6 +84,7 @@ class Proposals:
     def next(self, seconds_left: float = math.inf) -> Proposal | None:
         """A workable candidate that has not been tried, or None if there is none."""
         sampler = self._study.sampler
+        chosen: Params | None
         if self._grid is not None:
             chosen = next(filter(self._is_new, self._grid), None)
         elif not self._distributions:

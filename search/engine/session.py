@@ -98,7 +98,7 @@ def _open_ledger(brief: Brief) -> Ledger:
             )
         run_folder.write_description(brief)  # First, as it marks the folder as a run's.
     ledger = Ledger(folder)
-    if ledger.trials:
+    if not ledger.is_blank:
         run_folder.check_same_run(brief, ledger.study.user_attrs["contents"])
     run_folder.write_description(brief)
     ledger.start(brief.objectives, brief.maximize, run_folder.contents_of(brief))

@@ -84,6 +84,7 @@ class Slot(tune.Trainable):
     def _start_ranks(self) -> None:
         shape: Shape = self.config["shape"]
         group = ray.util.get_current_placement_group()
+        assert group is not None, "Tune starts every trial in one"
         self._ranks = [
             ray.remote(Worker)
             .options(

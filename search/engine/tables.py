@@ -128,7 +128,7 @@ def _updated(table: pa.Table, changed: list[Trial], rows: list[dict[str, Any]]) 
 
 def _row(trial: Trial) -> dict[str, Any]:
     progress = trial.progress
-    latest = next((row for row in reversed(progress.curve) if "val_iou" in row), {})
+    latest: dict[str, Any] = next((row for row in reversed(progress.curve) if "val_iou" in row), {})
     scores = {key: value for key, value in latest.items() if key.startswith("val_")}
     return {
         **(trial.result["columns"] if trial.result and trial.status == "completed" else scores),

@@ -49,6 +49,8 @@ class Worker:
         return host, self._listener.getsockname()[1], [str(gpu) for gpu in ray.get_gpu_ids()]
 
     def join(self, addresses: Sequence[tuple[str, int, list[str]]]) -> None:
+        if self._assignment.stand_in:
+            return  # Its GPUs may be logical only.
         host, _, own_gpus = addresses[self._rank]
         if own_gpus:  # NCCL is only fast between GPUs that see each other.
             neighbours = [gpu for there, _, gpus in addresses if there == host for gpu in gpus]

@@ -20,8 +20,8 @@ def draw_changes(candidate: Candidate, count: int, rng: np.random.Generator) -> 
     def spread(width: float, *shape: int) -> np.ndarray:
         return rng.uniform(-width, width, (count, *shape)) * strength
 
-    zoom = MULTI_SCALE_ZOOM if candidate.multi_scale else ZOOM
-    window = np.exp(-rng.uniform(*np.log(zoom), count))
+    least, most = MULTI_SCALE_ZOOM if candidate.multi_scale else ZOOM
+    window = np.exp(-rng.uniform(np.log(least), np.log(most), count))
     warp = np.zeros((count, 2, 3))
     # Only left and right are swapped: trees have a top and a bottom.
     warp[:, 0, 0] = np.where(spread(1) < 0, -window, window)

@@ -186,6 +186,8 @@ def test_a_run_whose_first_trials_all_fail_stops_and_shows_why(trees, tmp_path):
     with pytest.raises(SegfrontError, match="4 x The loss became NaN"):
         for _ in range(4):
             planner.failed(planner.next_rung(1), "The loss became NaN")
+    corrected = Search(tmp_path, trees, SIX, trials=1).go()
+    assert corrected.trials["status"].to_pylist() == ["completed"]
 
 
 def test_a_trial_outlives_lost_workers_unless_it_keeps_killing_them(trees, tmp_path):

@@ -43,8 +43,18 @@ note(f"watching {' '.join(sys.orig_argv[:3])}")
 sys.addaudithook(watch)
 """
 PLUGIN = """
-from search import add_loss, add_metric
+from torch import nn
+from search import add_backbone, add_loss, add_metric
 
+class Plain(nn.Module):
+    def __init__(self, pretrained):
+        super().__init__()
+        self.stages = nn.ModuleList(nn.Conv2d(c, 16, 3, 2, 1) for c in (3, 16, 16, 16, 16))
+
+    def forward(self, x):
+        return [x := stage(x).relu() for stage in self.stages]
+
+add_backbone("plain", Plain)
 add_metric("area_error", lambda truth, found: abs(truth.mean() - found.mean()), False)
 
 def broken(logits, target, valid):
@@ -64,6 +74,7 @@ def searched(trees, tmp_path_factory):
     (folder / "sitecustomize.py").write_text(WATCHER)
     (folder / "plugin.py").write_text(PLUGIN)
     keys = {"loss": "[bce_dice, broken]", "resolution": "[64, 96]", "epochs": 8}
+    keys["backbone"] = "plain"
     options = ["--data", trees, "--space", tiny.write_space(folder, **keys), "--trials", 8]
     options += [
         "--out",
@@ -156,10 +167,11 @@ def test_the_per_image_scores_and_curves_agree_with_the_trials(searched):
 def test_predicting_and_scoring_the_test_photos_gives_the_test_columns(searched, trees, tmp_path):
     run = load_run(searched.out)
     row = json.loads(segfront("pick", run.path, "--format", "json").stdout)
+    plugin = ("--plugin", searched.folder / "plugin.py")
     photos = [pair["image"] for pair in run.split.to_pylist() if pair["split"] == "test"]
     assert (
         segfront(
-            "predict", run.path, "--trial", row["trial_id"], *photos, "--out", tmp_path
+            "predict", run.path, "--trial", row["trial_id"], *photos, *plugin, "--out", tmp_path
         ).exit_code
         == 0
     )
