@@ -1,8 +1,13 @@
 """What a trial asks of the cluster, and how much of that the cluster can hold."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import psutil
+import yaml
 
 from spaces.candidate import Candidate
 from spaces.errors import UserError
@@ -131,17 +136,39 @@ def live_nodes() -> list[Nodes]:
 
 
 def scalable_nodes() -> list[Nodes]:
-    """The autoscaler's node types, each at its largest count; none without an autoscaler."""
-    from ray._private.state import state
+    """The nodes of the cluster at its largest; none without an autoscaler on this machine."""
+    path = _autoscaler_file()
+    return largest_cluster(yaml.safe_load(path.read_text(encoding="utf-8"))) if path else []
 
-    config = state.get_cluster_config()
-    groups = config.node_group_configs if config else []
-    return [
-        Nodes(
-            group.resources.get("CPU", 0),
-            group.resources.get("GPU", 0),
-            group.max_count if group.max_count >= 0 else 1000,  # Negative means unbounded.
-        )
-        for group in groups
-        if group.max_count
-    ]
+
+def largest_cluster(config: Mapping[str, Any]) -> list[Nodes]:
+    """The head, and as many workers as an autoscaler's `config` allows, the largest first."""
+    types = config.get("available_node_types", {})
+
+    def size(name: str) -> tuple[float, float]:
+        resources = types[name].get("resources", {})
+        return resources.get("GPU", 0), resources.get("CPU", 0)
+
+    nodes, left = [], config.get("max_workers", 0)
+    for name in sorted(types, key=size, reverse=True):
+        is_head = name == config.get("head_node_type")
+        workers = min(left, types[name].get("max_workers", 0 if is_head else left))
+        left -= workers
+        gpus, cpus = size(name)
+        if (gpus or cpus) and workers + is_head:
+            nodes.append(Nodes(cpus, gpus, workers + is_head))
+    return nodes
+
+
+def _autoscaler_file() -> Path | None:
+    """Ray's autoscaler does not publish its node types, but its command line names their file."""
+    import ray
+
+    ours = f"--gcs-address={ray.get_runtime_context().gcs_address}"
+    for process in psutil.process_iter(["cmdline"]):
+        arguments = process.info["cmdline"] or []
+        for flag, _, value in (argument.partition("=") for argument in arguments):
+            if flag == "--autoscaling-config" and ours in arguments:
+                path = Path(value).expanduser()
+                return path if path.is_absolute() else Path(process.cwd(), path)
+    return None
