@@ -31,7 +31,7 @@ class StandIn:
         first = int(rung.source.read_text()) if rung.source else 0
         time.sleep(self.epoch_seconds * (rung.stop_epoch - first))
         rung.target.write_text(str(rung.stop_epoch))
-        names = ("soft_iou", "swept_iou", *task.rung_metrics)
+        names = ("swept_iou", *task.rung_metrics)
         curve = [
             {"epoch": epoch, **{f"val_{name}": quality(candidate, epoch) for name in names}}
             for epoch in range(first + 1, rung.stop_epoch + 1)

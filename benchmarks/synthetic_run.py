@@ -168,7 +168,6 @@ def _epochs(rng: np.random.Generator, trained: np.ndarray, skill: np.ndarray) ->
         "val_loss": 1 - score,
         "learning_rate": np.full(len(trial), 1e-3),
         "seconds": np.ones(len(trial)),
-        "val_soft_iou": 0.9 * score,
-        "val_swept_iou": score,
+        "val_swept_iou": 0.9 * score,
         **{f"val_{name}": scored for name in OBJECTIVES[:-1]},
     }

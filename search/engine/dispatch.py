@@ -1,5 +1,6 @@
 """Running the planner's rungs with Ray Tune, one Tune trial for each."""
 
+import logging
 import tempfile
 import time
 from collections.abc import Callable
@@ -58,6 +59,13 @@ class RungSearcher(tune.search.Searcher):
     def slots(self) -> int:
         shapes = [job.shape for job in self.jobs.values()] or [self._sizing.smallest]
         return max(1, round(len(shapes) / sum(shape.share(self._live) for shape in shapes)))
+
+    @property
+    def hardware(self) -> str:
+        on_gpus = self._sizing.smallest.gpus > 0
+        total = sum(n.count * (n.gpus if on_gpus else n.cpus) for n in self._possible)
+        up_to = "" if self._possible is self._live else "up to "
+        return f"{up_to}{total:g} {'GPU' if on_gpus else 'CPU'}{'s' if total > 1 else ''}"
 
     @property
     def waiting_for(self) -> str | None:
@@ -197,6 +205,8 @@ def run_rungs(
     searcher: RungSearcher, assignment: Assignment, clock: Clock, tick: Callable[[], None]
 ) -> None:
     """Train until the planner has no work left. `tick` is called about ten times a second."""
+    # At its end, Tune would log for each rung that the result files, which are off, are missing.
+    logging.getLogger("ray.tune.analysis.experiment_analysis").setLevel(logging.ERROR)
     slot = tune.with_resources(tune.with_parameters(Slot, assignment=assignment), resources_of)
     with environment(TUNE_ENVIRONMENT), tempfile.TemporaryDirectory(prefix="segfront-") as folder:
         tune.run(

@@ -7,13 +7,17 @@ metadata addresses where it runs, even with usage statistics off. This one does 
 import os
 import re
 import secrets
+import signal
 import site
 import socket
 import tempfile
+import threading
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from typing import Any
 
+from search.engine.janitor import janitor
 from spaces.errors import UserError
 from trainables.files import cache_folder
 
@@ -85,8 +89,9 @@ def connected(address: str | None) -> Iterator[None]:
     with ExitStack() as stack:
         if address is None:
             home = stack.enter_context(private_settings())
+            stack.enter_context(janitor(home))
             stack.callback(ray.shutdown)
-            ray.init(
+            _init(
                 address="local",
                 num_cpus=_usable_cpus(),
                 include_dashboard=False,
@@ -97,6 +102,22 @@ def connected(address: str | None) -> Iterator[None]:
             stack.callback(ray.shutdown)
             _join(address)
         yield
+
+
+def _init(**options: Any) -> None:
+    """`ray.init` takes over SIGTERM, to exit at once. This gives it back to the caller."""
+    import ray
+
+    handler = signal.getsignal(signal.SIGTERM)
+    try:
+        ray.init(**options)
+    except SystemExit as stop:
+        if stop.code == signal.SIGTERM and callable(handler):
+            handler(signal.SIGTERM, None)
+        raise
+    finally:
+        if threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGTERM, handler)
 
 
 def _join(address: str) -> None:
@@ -111,7 +132,7 @@ def _join(address: str) -> None:
             if address != "auto":  # Ray would go on trying for many minutes.
                 host, _, port = address.rpartition(":")
                 socket.create_connection((host.strip("[]"), int(port)), timeout=10).close()
-            ray.init(address=address, logging_level="ERROR")
+            _init(address=address, logging_level="ERROR")
         except (OSError, OverflowError, ray.exceptions.AuthenticationError) as error:
             cause = str(error).splitlines()[0].rstrip(".")
             raise UserError(

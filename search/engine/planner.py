@@ -101,7 +101,6 @@ class Planner:
         if outcome.final or progress.waiting:
             reading = {
                 "epoch": outcome.trained,
-                "soft_iou": last.get("val_soft_iou"),
                 "swept_iou": last.get("val_swept_iou"),
                 "values": self._values(trial, outcome.final.columns if outcome.final else last),
             }

@@ -56,7 +56,7 @@ def run(
 def search(options: dict[str, Any], view: View, stand_in: StandIn | None = None) -> Run:
     started = time.monotonic()
     with ExitStack() as stack:
-        stack.enter_context(_terminating_like_ctrl_c())
+        check_interrupt = stack.enter_context(_terminating_like_ctrl_c())
         stack.enter_context(_quiet_optuna())
         request = read_request(options, lambda: _has_gpu(options))
         folder = request.out
@@ -74,7 +74,7 @@ def search(options: dict[str, Any], view: View, stand_in: StandIn | None = None)
                 planner = Planner(brief, ledger, clock)
                 if first := planner.next_rung(slots=1):
                     planner.put_back(first)
-                    _train(brief, planner, ledger, clock, monitor, view, stand_in)
+                    _train(brief, planner, ledger, clock, monitor, view, check_interrupt, stand_in)
                 planner.close()
                 monitor.close(finished=True)
         except BaseException as error:
@@ -112,10 +112,10 @@ def _train(
     clock: Clock,
     monitor: Monitor,
     view: View,
+    check_interrupt: Callable[[], None],
     stand_in: StandIn | None,
 ) -> None:
-    # Ray sets a handler of its own for SIGTERM when it starts.
-    with connected(brief.settings.address), _terminating_like_ctrl_c() as check, view.live():
+    with connected(brief.settings.address), view.live():
         import ray
 
         from search.engine.dispatch import RungSearcher, run_rungs
@@ -123,10 +123,11 @@ def _train(
         from search.engine.worker import Assignment
 
         searcher = RungSearcher(planner, ledger, clock, brief.settings)
+        view.say(f"Training on {searcher.hardware}.")
         head = Head(ray.get_runtime_context().get_node_id(), cache_folder())
 
         def tick() -> None:
-            check()
+            check_interrupt()
             monitor.tick(searcher.jobs, searcher.waiting_for)
 
         run_rungs(searcher, Assignment(brief.task, head, dict(ADDED), stand_in), clock, tick)

@@ -16,7 +16,7 @@ from trainables.files import replacing
 TYPES: dict[Any, pa.DataType] = {
     str: pa.string(), int: pa.int64(), float: pa.float64(), bool: pa.bool_(),
 }  # fmt: skip
-CURVE = ("train_loss", "val_loss", "learning_rate", "seconds", "val_soft_iou", "val_swept_iou")
+CURVE = ("train_loss", "val_loss", "learning_rate", "seconds", "val_swept_iou")
 
 
 class Tables:

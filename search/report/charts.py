@@ -124,7 +124,7 @@ def curve_charts(found: Findings) -> list[Chart]:
     others = [row["trial_id"] for row in other_trials(found, MOST_CURVES)[0]]
     ids = ", ".join(map(str, [-1, *compared, *others]))
     table = found.run.query(
-        f"""SELECT trial_id, epoch, avg(val_soft_iou) AS score, avg(train_loss) AS train,
+        f"""SELECT trial_id, epoch, avg(val_swept_iou) AS score, avg(train_loss) AS train,
         avg(val_loss) AS val FROM epochs WHERE trial_id IN ({ids}) GROUP BY ALL ORDER BY ALL"""
     )
     epochs: dict[int, list[Row]] = defaultdict(list)
@@ -146,7 +146,7 @@ def curve_charts(found: Findings) -> list[Chart]:
         losses.append(curve(trial, "val", f"{name}, validation", color=color, width=2))
         losses.append(curve(trial, "train", f"{name}, training", color=color, width=1, dash="dot"))
     charts = [
-        _chart("Validation soft IoU", scores, "Epoch"),
+        _chart("Validation IoU at the best threshold", scores, "Epoch"),
         _chart("Loss (solid: validation, dotted: training)", losses, "Epoch"),
     ]
     return [chart for chart in charts if chart["data"]]

@@ -15,7 +15,6 @@ TITLES = {
     "cpr": "CPR",
     "boundary_f1": "Boundary F1",
     "cl_dice": "clDice",
-    "soft_iou": "Soft IoU",
     "opened_iou": "Opened IoU",
     "boundary_iou": "Boundary IoU",
     "skeleton_iou": "Skeleton IoU",

@@ -15,7 +15,7 @@ from trainables.own_names import check_own_name
 Scores = dict[str, float | None]
 
 # Besides metrics and costs, these name objectives or columns of a run's tables.
-_RESERVED = ("pareto", "loss", "soft_iou", "trial_id", "image", "split")
+_RESERVED = ("pareto", "loss", "swept_iou", "trial_id", "image", "split")
 
 
 class Truth(Forms):

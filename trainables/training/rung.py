@@ -69,7 +69,6 @@ def _train(loop: Loop, rung: Rung, deadline: float) -> list[dict[str, Any]]:
                 "val_loss": validation.loss,
                 "learning_rate": loop.learning_rate(state.epoch * loop.steps),
                 "seconds": state.epoch_seconds + time.monotonic() - started,
-                "val_soft_iou": validation.soft_iou,
                 "val_swept_iou": validation.swept_iou,
                 **{f"val_{name}": mean for name, mean in mean_scores(validation.images).items()},
             }

@@ -1,4 +1,4 @@
-"""Scoring a model in training: its loss, two smooth signals, and the metrics on the common grid."""
+"""Scoring a model in training: its loss, a smooth signal, and the metrics on the common grid."""
 
 import statistics
 import time
@@ -23,7 +23,8 @@ LOGIT_LIMIT = 16
 @dataclass(frozen=True)
 class Validation:
     loss: float
-    soft_iou: float
+    # IoU over all pixels at the best threshold. It moves from the first steps on, and unlike the
+    # loss it can be compared between loss weights and resolutions.
     swept_iou: float
     images: list[Scores]
 
@@ -31,14 +32,12 @@ class Validation:
 def validate(loop: Loop, indices: np.ndarray, names: Sequence[str], parts: int) -> Validation:
     """The figures of one epoch. `images` has the metrics `names`, if there are any."""
     loss_of, device = build_loss(loop.candidate), loop.group.device
-    sums = torch.zeros(3, device=device, dtype=torch.float64)
+    loss = torch.zeros((), device=device, dtype=torch.float64)
     shares = torch.zeros(2, LOGIT_BINS, device=device, dtype=torch.float64)
     images: list[Scores] = []
     for chunk, batch, logits in _predictions(loop, indices, parts, exact=False):
-        true, predicted = batch.target * batch.valid, logits.sigmoid() * batch.valid
-        overlap = (predicted * batch.target).sum()
-        loss = loss_of(logits, batch.target, batch.valid, batch.skeleton)
-        sums += torch.stack([loss * len(chunk), overlap, predicted.sum() + true.sum() - overlap])
+        loss += loss_of(logits, batch.target, batch.valid, batch.skeleton) * len(chunk)
+        true = batch.target * batch.valid
         bins = (logits.nan_to_num() + LOGIT_LIMIT) * (LOGIT_BINS / 2 / LOGIT_LIMIT)
         bins = bins.clamp_(0, LOGIT_BINS - 1).long().flatten()
         shares[0].scatter_add_(0, bins, true.flatten().double())
@@ -47,11 +46,10 @@ def validate(loop: Loop, indices: np.ndarray, names: Sequence[str], parts: int) 
             images += [
                 score(truth, grid > 0, names) for truth, grid in _on_grid(loop, chunk, logits)
             ]
-    loss_sum, soft_overlap, soft_union = loop.group.total(sums).tolist()
+    mean_loss = loop.group.total(loss).item() / len(indices)
     hits, false_alarms = loop.group.total(shares).flip(1).cumsum(1)
     swept_iou = (hits / (hits[-1] + false_alarms).clamp(min=1e-9)).max().item()
-    soft_iou = soft_overlap / max(soft_union, 1e-9)
-    return Validation(loss_sum / len(indices), soft_iou, swept_iou, loop.group.gather(images))
+    return Validation(mean_loss, swept_iou, loop.group.gather(images))
 
 
 def score_images(

@@ -107,7 +107,7 @@ def play_round(fault, ending, options, witness, rng):
         (os.killpg if ending == signal.SIGINT else os.kill)(driver.process.pid, ending)
         code = driver.process.wait(120)
         assert code == (-signal.SIGKILL if ending == signal.SIGKILL else 130), driver.output
-        wait_until(lambda: not any(map(is_alive, started)), "the run's processes to end", 90)
+        wait_until(lambda: not any(map(is_alive, started)), "the run's processes to end", 30)
         witness.look()
 
 

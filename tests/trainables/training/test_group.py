@@ -60,7 +60,7 @@ def test_two_ranks_give_the_weights_and_scores_of_one_process(ranks, trees, tmp_
     alone = train_plain(tiny.task(trees), tmp_path, Group(torch.device("cpu"), float32=True))
     folder, (first, _) = ranks
     torch.testing.assert_close(load_file(folder / "plain"), load_file(tmp_path / "plain"))
-    for name in ("train_loss", "val_loss", "val_soft_iou"):
+    for name in ("train_loss", "val_loss", "val_swept_iou"):
         assert first["plain"]["curve"][-1][name] == pytest.approx(
             alone["curve"][-1][name], rel=1e-4
         )
