@@ -18,7 +18,7 @@ BACKBONES = ("mobilenetv3_small", "resnet18")
 RESOLUTIONS = (64, 96)
 RECIPES = ((3e-4, 0.7), (1.5e-3, 1.0), (6e-3, 0.3))  # Learning rate and Dice weight.
 KEYS = ("head", "backbone", "resolution", "learning_rate", "dice_weight")
-SCORES = ("soft_iou", "swept_iou", "iou", "ts_iou", "cpr")
+SCORES = ("swept_iou", "iou", "ts_iou", "cpr")
 
 
 @click.command(help=__doc__)

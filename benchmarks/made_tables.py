@@ -67,7 +67,18 @@ def contrary(rng: np.random.Generator) -> Iterator[dict]:
     return models(rng, cost_helps=-0.5)
 
 
-KINDS = {kind.__name__: kind for kind in (widths, cells, models, contrary)}
+def curves(rng: np.random.Generator) -> Iterator[dict]:
+    """`models` over 27 epochs. Curves cross: each learns at its own pace, and wobbles."""
+    for row in list(models(rng)):
+        pace = 3 * rng.lognormal(0, 0.3) * (1e-3 / row["k3"]) ** 0.1
+        for epoch in range(1, 28):
+            share = np.expm1(-epoch / pace) / np.expm1(-27 / pace)
+            wobble = rng.normal(0, 0.02 * (1 - epoch / 27), 3)
+            scores = {f"q{i}": row[f"q{i}"] * share ** (i + 1) + wobble[i] for i in range(3)}
+            yield row | scores | {"epoch": epoch}
+
+
+KINDS = {kind.__name__: kind for kind in (widths, cells, models, contrary, curves)}
 
 
 @click.command(help=__doc__)

@@ -73,7 +73,10 @@ def with_halving(table: Table, seed: int, trials: int, steps_per_epoch: int) -> 
     """One worker, driven as the product's planner drives it."""
     space = {key: CategoricalDistribution(choices) for key, choices in table.choices.items()}
     sampler = ParetoSampler(table.cost, seed, space=space)
-    study, halving = new_study(table, sampler), Halving([*table.maximize, False])
+    study, halving = (
+        new_study(table, sampler),
+        Halving([*table.maximize, False], beliefs=sampler.beliefs),
+    )
     rungs = rung_epochs(max(len(row.epochs) for row in table.rows.values()), steps_per_epoch)
     started: list[optuna.Trial] = []
     while True:

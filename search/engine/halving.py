@@ -17,7 +17,8 @@ A planner with a free slot does this, and ends once it has no work to give and n
 """
 
 import math
-from collections.abc import Sequence
+from collections import deque
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Literal
@@ -27,21 +28,22 @@ import numpy as np
 from scipy.special import ndtr
 
 from search.engine.sampler.costs import log_of
-from search.engine.sampler.forecast import Curve, Progress, forecast
+from search.engine.sampler.forecast import Belief, Curve, Progress, forecast
 from search.engine.sampler.hypervolume import (
     OpenRegion,
     Tail,
     known_excess,
     normal_excess,
     reference_point,
+    volume,
 )
 
 State = Literal["training", "waiting", "completed", "stopped", "failed"]
 
 FIRST_RUNG_STEPS = 32  # Scores before this many optimiser steps say too little.
 GROWTH = 3  # From one rung to the next, roughly.
-PROMOTION_SHARE = 2.0  # Seconds of later rungs that one second of first rungs pays for.
-PROMISING, HOPELESS, SURE = 0.25, 0.01, 0.9  # Chances of ending on the front.
+ARRIVALS = 4  # The latest new trials, which show what another would be worth.
+PROMISING, HOPELESS, SURE = 0.05, 0.001, 0.9  # Chances of ending on the front.
 WORTH_FINISHING, WORTH_RESERVING = 0.001, 0.005  # Shares of the hypervolume.
 MOST_WAITING = 32
 MOST_CURVES = 128  # The forecasts learn from this many of the latest ended trials.
@@ -61,10 +63,8 @@ def rung_epochs(epochs: int, steps_per_epoch: int) -> tuple[int, ...]:
 class _Trial:
     state: State
     curve: Curve
-    first: float  # Seconds up to the first rung,
-    later: float  # beyond it, with the rung in training,
-    step: float  # of the next rung,
-    rest: float  # and to the end.
+    spent: float  # Seconds so far,
+    rest: float  # and from there to the end.
 
 
 @dataclass(frozen=True)
@@ -79,37 +79,44 @@ class Halving:
     """The state of every trial, and what follows from it. To resume, `tell` each trial again.
 
     `maximize` has each objective's direction. With `cost_is_objective`, the last objective is the
-    `cost` that `tell` gets, as in `ParetoSampler`.
+    `cost` that `tell` gets. With `beliefs`, which a `ParetoSampler` keeps up to date, a slow
+    starter whose relatives did well is not judged by its early scores alone.
     """
 
-    def __init__(self, maximize: Sequence[bool], cost_is_objective: bool = True) -> None:
+    def __init__(
+        self,
+        maximize: Sequence[bool],
+        cost_is_objective: bool = True,
+        beliefs: Mapping[int, Belief] | None = None,
+    ) -> None:
+        self._beliefs = {} if beliefs is None else beliefs
         signs = np.where(maximize, 1, -1)
         known = cost_is_objective and len(signs) > 1
         self._signs, self._cost_sign = (signs[:-1], signs[-1]) if known else (signs, 0)
         self._open: dict[int, _Trial] = {}
-        self._ended: dict[int, _Trial] = {}
         self._recent: dict[int, Curve] = {}
         self._front = np.empty((0, len(signs)))
-        self._credit = 0.0
+        self._arrived: set[int] = set()
+        self._arrivals: deque[tuple[float, float]] = deque(maxlen=ARRIVALS)  # Gain and seconds.
+        self._durations: deque[float] = deque(maxlen=MOST_CURVES)
         self._outlook: tuple[dict[int, np.ndarray], dict[int, np.ndarray], np.ndarray] | None = None
 
     def tell(self, trial_id: int, state: State, cost: float, progress: Progress | None) -> None:
         """Record a trial's state. A completed trial's last rung holds its final values."""
-        if old := self._open.pop(trial_id, None) or self._ended.pop(trial_id, None):
-            self._credit -= PROMOTION_SHARE * old.first - old.later
-        first = later = step = rest = 0.0
+        spent = rest = 0.0
         final = None
         if progress and progress["rungs"]:
-            seconds, pace = progress["seconds"], progress["seconds"] / max(progress["trained"], 1)
-            first = pace * progress["rungs"][0]["epoch"]
-            rest = pace * max(progress["epochs"] - progress["trained"], 0)
-            step = min(rest, (GROWTH - 1) * seconds)
-            later = seconds - first + (step if state == "training" else 0)
+            spent, trained = progress["seconds"], progress["trained"]
+            rest = spent / max(trained, 1) * max(progress["epochs"] - trained, 0)
             final = progress["rungs"][-1]["values"] if state == "completed" else None
         curve = Curve.of(progress, self._signs, log_of(cost), final)
-        trial = _Trial(state, curve, first, later, step, rest)
-        (self._open if state in ("training", "waiting") else self._ended)[trial_id] = trial
-        self._credit += PROMOTION_SHARE * first - later
+        if state in ("training", "waiting"):
+            self._open[trial_id] = _Trial(state, curve, spent, rest)
+        else:
+            self._open.pop(trial_id, None)
+            self._arrived.discard(trial_id)
+            if spent and progress and progress["trained"]:
+                self._durations.append(spent + rest)
         if state in ("completed", "stopped") and curve.readings:
             self._remember(trial_id, curve)
         self._outlook = None
@@ -117,14 +124,19 @@ class Halving:
     def promotion(self, closing: bool = False, seconds_left: float = math.inf) -> int | None:
         """The waiting trial to train on now, if any. It can finish within `seconds_left`.
 
-        While new trials can start, promotions get a fixed share of the time. Once `closing`, every
-        trial that deserves it is finished, the most valuable for its time first.
+        It must promise as much hypervolume a second as a new trial does, so where early scores
+        say little, trials simply train on. Once `closing`, all that deserve it are finished.
         """
-        rivals = [trial_id for trial_id, t in self._open.items() if t.state == "training"]
-        best = self._best(rivals, seconds_left, WORTH_FINISHING if closing else 0)
-        if best is not None and (closing or self._open[best.trial_id].step <= self._credit):
-            return best.trial_id
-        return None
+        rivals = self._training()
+        prospects = self._prospects(rivals)
+        for new in (prospect for prospect in prospects if prospect.trial_id not in self._arrived):
+            self._arrived.add(new.trial_id)
+            self._arrivals.append((new.gain, self._open[new.trial_id].spent + new.rest))
+        best = self._best(prospects, rivals, seconds_left, WORTH_FINISHING if closing else 0)
+        if best is None:
+            return None
+        gain, seconds = np.sum(self._arrivals, axis=0)
+        return best.trial_id if closing or best.gain * seconds >= gain * best.rest else None
 
     def hopeless(self) -> list[int]:
         """The waiting trials to stop: completed ones beat them, or too many better ones wait."""
@@ -136,21 +148,24 @@ class Halving:
         """Whether a new trial could finish, beside those in training and the finalists."""
         if seconds_left == math.inf:
             return True
-        rivals = [trial_id for trial_id, t in self._open.items() if t.state == "training"]
+        rivals = self._training()
         free = seconds_left * slots - sum(_padded(self._open[rival].rest) for rival in rivals)
-        whole = [t.first + t.later + t.rest for t in self._latest() if t.first]
+        whole = [*self._durations, *(t.spent + t.rest for t in self._open.values() if t.spent)]
         needed = _padded(float(np.quantile(whole, 0.25))) if whole else 0.0
         if min(free, seconds_left) <= needed:
             return False
         if free - sum(_padded(trial.rest) for trial in self._open.values()) > needed:
             return True
-        while free > needed and (best := self._best(rivals, seconds_left, WORTH_RESERVING)):
+        while free > needed:
+            best = self._best(self._prospects(rivals), rivals, seconds_left, WORTH_RESERVING)
+            if best is None:
+                break
             free -= _padded(best.rest)
             rivals.append(best.trial_id)
         return free > needed
 
-    def _latest(self) -> list[_Trial]:
-        return [*self._open.values(), *(self._ended[i] for i in self._recent if i in self._ended)]
+    def _training(self) -> list[int]:
+        return [trial_id for trial_id, trial in self._open.items() if trial.state == "training"]
 
     def _remember(self, trial_id: int, curve: Curve) -> None:
         self._recent[trial_id] = curve
@@ -167,17 +182,15 @@ class Halving:
     def _point(self, scores: np.ndarray, curve: Curve) -> np.ndarray:
         return np.append(scores, self._cost_sign * curve.log_cost) if self._cost_sign else scores
 
-    def _best(self, rivals: list[int], seconds_left: float, least: float) -> _Prospect | None:
+    def _best(
+        self, prospects: list[_Prospect], rivals: list[int], seconds_left: float, least: float
+    ) -> _Prospect | None:
+        in_time = [prospect for prospect in prospects if _padded(prospect.rest) <= seconds_left]
         deserving = [
-            prospect
-            for prospect in self._prospects(rivals)
-            if _padded(prospect.rest) <= seconds_left
-            and (
-                prospect.chance >= SURE or (prospect.chance >= PROMISING and prospect.gain >= least)
-            )
+            p for p in in_time if p.chance >= SURE or (p.chance >= PROMISING and p.gain >= least)
         ]
         if not deserving and not rivals and not len(self._front):  # Something must finish.
-            deserving = [p for p in self._prospects([]) if _padded(p.rest) <= seconds_left]
+            deserving = in_time
         return max(deserving, key=lambda p: p.gain / max(p.rest, 1e-9), default=None)
 
     def _prospects(self, rivals: list[int]) -> list[_Prospect]:
@@ -197,7 +210,7 @@ class Halving:
         if self._cost_sign:
             gains.append(known_excess(mean[-1]))
             chances.append(lambda levels: (mean[-1] > levels[:, None]).astype(float))
-        in_sight = np.prod(np.vstack([held, mean.T]).max(axis=0) - reference)
+        in_sight = volume(np.vstack([held, mean.T]), reference)
         gain, chance = region.integrate(gains) / in_sight, region.integrate(chances)
         return [
             _Prospect(trial_id, gain[index], chance[index], self._open[trial_id].rest)
@@ -209,8 +222,10 @@ class Halving:
         curves = self._recent | {
             i: t.curve for i, t in self._open.items() if t.curve.readings or t.state == "waiting"
         }
-        mean, sd = forecast(list(curves.values()), len(self._signs))
-        sd = np.where(np.isnan(mean), 1, np.maximum(sd, 1e-12))
+        outlook = forecast(list(curves.values()), len(self._signs))
+        given = [outlook.given(row, self._beliefs.get(i)) for row, i in enumerate(curves)]
+        mean, variance = np.swapaxes(given, 0, 1)
+        sd = np.where(np.isnan(mean), 1, np.maximum(np.sqrt(variance), 1e-12))
         mean = np.nan_to_num(mean)  # An objective that no trial has shown yet decides nothing.
         points = {i: self._point(row, curves[i]) for i, row in zip(curves, mean, strict=True)}
         reference = reference_point(np.vstack([self._front, *points.values()]))

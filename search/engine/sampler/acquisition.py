@@ -55,21 +55,28 @@ class Acquisition:
         self._fit_failures(records, x)
         self._fit_seconds(records, x, costs)
 
-        means, sds = forecast([record.curve for record in records], objectives)
+        outlook = forecast([record.curve for record in records], objectives)
         running = np.array([record.running for record in records], dtype=bool)
-        self._models, believed, ends = [], [], []
-        for column, (y, sd) in enumerate(zip(means.T, sds.T, strict=True)):
+        self._models, believed, ends, others = [], [], [], []
+        for column, y in enumerate(outlook.evidence.T):
             known, guess = ~np.isnan(y), self._guess(x, hints, column)
-            model = Process(self._encoding, x[known], y[known], guess[known], _doubt(y, sd)[known])
+            scores = outlook.mean[:, column][~np.isnan(outlook.mean[:, column])]
+            doubt = outlook.error[known, column] / _spread(scores, outlook.variance[:, column])
+            model = Process(self._encoding, x[known], y[known], guess[known], doubt)
+            mean, sd = model.predict(x, guess)
+            mean[known], sd[known] = model.left_out(guess[known])
+            others.append(model.moments(mean[running], sd[running]))
             model.expect(x[~known])  # Running or failed: neither needs exploring again.
             self._models.append(model)
             believed.append(model.warp.inverse(model.predict(x[running], guess[running])[0]))
             # The search avoids bad models, so the worst seen is not the worst there is.
             mean, sd = model.predict(sample_x, self._guess(sample_x, sample_hints, column))
             likely = model.warp.inverse(np.quantile(mean - sd, [0.05, 1]))
-            if known.sum() > 2 and np.ptp(y[known]) == 0:
+            if len(scores) > 2 and np.ptp(scores) == 0:
                 likely[0] -= 100 * np.ptp(likely)  # So far all tie: it should decide little.
-            ends.append(np.sort(np.append(y[known], likely))[[0, -1]])
+            ends.append(np.sort(np.append(scores, likely))[[0, -1]])
+        # What the other trials say of each running one: (trials, mean or variance, objectives).
+        self.beliefs = np.transpose(others)
         finals = np.reshape([record.curve.final for record in front], (-1, objectives))
         points, extremes = np.vstack([finals, np.transpose(believed)]), np.transpose(ends)
         if cost_sign:
@@ -102,6 +109,16 @@ class Acquisition:
             # What cannot finish comes last, the quickest first.
             gain = np.where(np.exp(log_time) <= seconds_left, gain, 0)
         return np.log(gain + 1e-200) - log_time
+
+    def belief(self, params: Params, log_cost: float) -> np.ndarray:
+        """The same of a configuration that has not started."""
+        rows, hints = self._rows([params], np.array([log_cost]))
+        x = self._encoding(rows)
+        moments = [
+            model.moments(*model.predict(x, self._guess(x, hints, column)))
+            for column, model in enumerate(self._models)
+        ]
+        return np.transpose(moments)[0]
 
     def _rows(
         self, pool: Sequence[Params], log_costs: np.ndarray
@@ -147,9 +164,7 @@ def boldness_for(configurations: float) -> float:
     return float(np.interp(np.log10(configurations), [2, 6], [1, 2]))
 
 
-def _doubt(y: np.ndarray, sd: np.ndarray) -> np.ndarray:
-    """The forecasts' variances, relative to a spread that a diverged trial does not inflate."""
-    if not sd.any():
-        return sd
-    spread = np.ptp(np.nanquantile(y, [0.16, 0.84])) / 2
-    return np.minimum(sd / max(spread, 1e-12), 1) ** 2
+def _spread(scores: np.ndarray, variances: np.ndarray) -> float:
+    """The variance of final scores between trials, which a diverged one does not inflate."""
+    between = np.ptp(np.quantile(scores, [0.16, 0.84])) / 2 if len(scores) else 0
+    return between**2 + variances.sum() / max(len(scores), 1) or 1.0

@@ -1,6 +1,6 @@
 """Finding the worthiest configuration, with few scores and fewer slow counts."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -15,26 +15,21 @@ MOST_REFUSALS = 40  # In a row, likeliest first. Then nothing is taken to fit th
 
 
 def choose(
-    fit: Callable[[Sequence[Params], np.ndarray], Acquisition],
+    acquisition: Acquisition,
     pool: list[Params],
-    leaders: Sequence[Params],
+    climbs: int,
     options: Options,
     costs: Costs,
     tried: Tried,
     rng: np.random.Generator,
     seconds_left: float,
 ) -> Params | None:
-    """The best of a random `pool`, of the `leaders`' neighbours, and of climbs from the best."""
+    """The best of `pool` and of so many rounds of its best members' neighbours."""
 
     def worth(some: Sequence[Params]) -> np.ndarray:
         log_costs, chance = costs.estimate(some)
         return acquisition(some, log_costs, seconds_left) + np.log(chance + 1e-300)
 
-    climbs = CLIMBS if len(pool) == POOL else 0  # A smaller pool is all there is.
-    if climbs:
-        shuffled = [leaders[index] for index in rng.permutation(len(leaders))]
-        pool = pool + options.near(shuffled, CHILDREN, tried, rng)
-    acquisition = fit(pool, costs.estimate(pool)[0])
     scores = worth(pool)
     for _ in range(climbs):
         parents = [pool[index] for index in np.argsort(-scores)[:PARENTS]]

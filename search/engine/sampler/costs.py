@@ -29,7 +29,7 @@ class Costs:
         partial: bool,
     ) -> None:
         self.lazy = keys is not None
-        self._cost, self._keys, self._describe, self._partial = cost, keys, describe, partial
+        self.exact, self._keys, self._describe, self._partial = cost, keys, describe, partial
         self._limit = math.inf if limit is None else log_of(limit)
         self._counted: dict[Hashable, float | None] = {}
         self._examples: list[tuple[Params, float]] = []
@@ -39,8 +39,8 @@ class Costs:
         identity = self._identity(params)
         if identity not in self._counted:
             try:
-                cost = self._cost(dict(params))
-            except (LookupError, TypeError):
+                cost = self.exact(dict(params))
+            except Exception:  # Whatever the caller's function does about a key that it lacks.
                 if not self._partial:
                     raise
                 cost = math.nan

@@ -8,9 +8,13 @@ from typing import Any
 import numpy as np
 
 Progress = Mapping[str, Any]
+Belief = np.ndarray  # Two rows: the mean and the variance of each final score.
 
 RIDGE = 3.0  # The regression's prior is worth this many curves.
-UNEXPLAINED = 0.6  # Prior error of a forecast, as a share of the spread between trials.
+CATCH_UP = 0.5  # Share of its lag that a trial is expected to make up, give or take as much.
+FURTHEST_BEHIND = 4.0  # In standard deviations of the better half.
+TELLING = 0.1  # A rung that explains less of the variance than this is no evidence.
+UNEXPLAINED = 0.8  # Prior error of a forecast, as a share of the spread between trials.
 
 
 @dataclass(frozen=True)
@@ -47,8 +51,36 @@ class Curve:
         return cls(log_cost, readings, None if final is None else signed(final))
 
 
-def forecast(curves: Sequence[Curve], objectives: int) -> tuple[np.ndarray, np.ndarray]:
-    """Mean and standard deviation of each curve's final scores; NaN where nothing is known.
+@dataclass(frozen=True)
+class Forecast:
+    """Final scores, by curve and objective. NaN where nothing is known.
+
+    `mean` and `variance` shrink towards the typical trial. `evidence` and `error` undo that: they
+    are the curve as a noisy measurement, to be combined with what else is known of the trial.
+    """
+
+    mean: np.ndarray
+    variance: np.ndarray
+    evidence: np.ndarray
+    error: np.ndarray
+
+    def given(self, row: int, belief: Belief | None) -> tuple[np.ndarray, np.ndarray]:
+        """One curve's forecast, with `belief` in place of the typical trial.
+
+        A belief can be sure and wrong, so it is mixed equally with the curve's own forecast.
+        """
+        own, own_variance = self.mean[row], self.variance[row]
+        if belief is None:
+            return own, own_variance
+        mean, variance = belief
+        weight = np.nan_to_num(variance / np.maximum(variance + self.error[row], 1e-300))
+        shift = (mean + weight * np.nan_to_num(self.evidence[row] - mean) - own) / 2
+        mixed = (own_variance + (1 - weight) * variance) / 2 + shift**2
+        return own + np.nan_to_num(shift), np.where(np.isnan(shift), own_variance, mixed)
+
+
+def forecast(curves: Sequence[Curve], objectives: int) -> Forecast:
+    """Regress the final scores on each early score, the smooth signal and the cost.
 
     Stages are taken from the last to the first. At each, the curves that went on teach those
     that did not, with their final scores or else their own forecasts.
@@ -58,14 +90,14 @@ def forecast(curves: Sequence[Curve], objectives: int) -> tuple[np.ndarray, np.n
     for row, curve in enumerate(curves):
         if curve.final is not None:
             mean[row] = curve.final
-    rise = np.zeros(objectives)
+    evidence, errors, rise = mean.copy(), variance.copy(), np.zeros(objectives)
     for stage in sorted({stage for curve in curves for stage in curve.readings}):
         rows = np.array([row for row, curve in enumerate(curves) if stage in curve.readings])
         readings = np.array([curves[row].readings[stage] for row in rows])
-        signal = _standard(readings[:, 0])
+        signal = _standard(_floored(readings[:, 0]))
         cost = _standard(np.array([curves[row].log_cost for row in rows]))
         for column in range(objectives):
-            early, later = readings[:, column + 1], mean[rows, column]
+            early, later = _floored(readings[:, column + 1]), _floored(mean[rows, column])
             taught = ~np.isnan(later)
             if np.isnan(early).all() and not taught.any():
                 continue
@@ -83,9 +115,21 @@ def forecast(curves: Sequence[Curve], objectives: int) -> tuple[np.ndarray, np.n
             noise = squares / (RIDGE + count - 1)
             inherited = variance[rows[taught], column].sum() / count
             leverage = 1 + 1 / count + (x @ inverse * x).sum(axis=1)
-            mean[rows[~taught], column] = (guess + x @ slopes)[~taught]
-            variance[rows[~taught], column] = (noise * leverage + inherited)[~taught]
-    return mean, np.sqrt(variance)
+            guess += x @ slopes
+            # A trial that lags may only be slow to start, until finished laggards show otherwise.
+            lag = np.maximum(np.median(guess) - guess, 0)
+            lag *= CATCH_UP * RIDGE / (RIDGE + np.count_nonzero(lag[taught]))
+            guess, doubt = guess + lag, noise * leverage + inherited + lag**2
+            typical = guess.mean() + cost * (cost @ guess) / (len(cost) + RIDGE)
+            explained = np.var(guess - typical) / (np.var(guess - typical) + doubt)
+            explained[explained < TELLING] = np.nan
+            found = guess, doubt, typical + (guess - typical) / explained, doubt / explained
+            for table, values in zip((mean, variance, evidence, errors), found, strict=True):
+                table[rows[~taught], column] = values[~taught]
+    # Undoing the shrinkage must not make outliers that no trial could really reach.
+    low = np.fmin.reduce(mean - np.sqrt(variance), initial=np.inf)
+    high = np.fmax.reduce(mean + np.sqrt(variance), initial=-np.inf)
+    return Forecast(mean, variance, np.clip(evidence, low, high), errors)
 
 
 def _first_guess(
@@ -99,6 +143,15 @@ def _first_guess(
     if len(seen) and place @ signal >= 0:  # Not so for a size or a latency.
         place = (place + signal) / 2
     return centre + (own or spread) * place, spread
+
+
+def _floored(values: np.ndarray) -> np.ndarray:
+    """How far a trial lags says little: it may be slow to start, or have diverged."""
+    seen = values[~np.isnan(values)]
+    if len(seen) < 3:
+        return values
+    middle, high = np.quantile(seen, [0.5, 0.84])
+    return np.maximum(values, middle - FURTHEST_BEHIND * (high - middle))
 
 
 def _standard(values: np.ndarray) -> np.ndarray:

@@ -12,6 +12,7 @@ from search.engine.sampler.warp import LOG_PRIOR, warps_for
 OFFSET = 25.0  # Prior variance of the constant: all but flat.
 INTERACTIONS, NOISE = 0.4, 0.03
 PRIOR_SD, NOISE_PRIOR_SD = 1.0, 1.5  # Of the hyperparameters' logarithms.
+ENOUGH = 4
 FIT_POINTS, FIT_STEPS = 96, 15
 
 
@@ -55,7 +56,7 @@ class Process:
         guess: np.ndarray,
         doubt: np.ndarray,
     ) -> None:
-        warps = warps_for(y)
+        warps, self._informed = warps_for(y), len(set(y.tolist())) >= ENOUGH
         z = np.stack([warp.forward(y) for warp in warps], axis=1)
         shifts = np.zeros(3 + encoding.priors.size)
         best, self._centre, self._scale = len(warps) - 1, 0.0, 0.01
@@ -96,6 +97,17 @@ class Process:
             variance += OFFSET - ((cross @ self._whiten.T) ** 2).sum(axis=1)
         mean = self._centre + self._scale * (guess + cross @ self._weights)
         return mean, self._scale * np.sqrt(boldness**2 * np.maximum(variance, 0) + kernel.noise)
+
+    def left_out(self, guess: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The same for each training row, from all the others."""
+        precision = (self._whiten**2).sum(axis=0)
+        mean = self._centre + self._scale * (guess + self._residual - self._weights / precision)
+        return mean, self._scale * np.sqrt(np.maximum(1 / precision - self._doubt, 0))
+
+    def moments(self, mean: np.ndarray, sd: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Roughly, the mean and variance of y itself. NaN while too few rows set its scale."""
+        low, middle, high = self.warp.inverse(np.array([mean - sd, mean, mean + sd]))
+        return np.where(self._informed, middle, np.nan), ((high - low) / 2) ** 2
 
     def expect(self, x: np.ndarray) -> None:
         """Take these rows as observed at their predicted values."""

@@ -1,13 +1,18 @@
 """What the sampler reads of a trial. No user attribute but `progress` is ever looked at."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 import moocore
 import numpy as np
+from optuna import Study
+from optuna.distributions import BaseDistribution
+from optuna.study import StudyDirection
 from optuna.trial import FrozenTrial, TrialState
 
+from search.engine.sampler.costs import Costs
+from search.engine.sampler.discovery import Discovery
 from search.engine.sampler.encoding import Params
 from search.engine.sampler.forecast import Curve
 
@@ -16,6 +21,7 @@ MOST_RECORDS = 256
 
 @dataclass(frozen=True)
 class Record:
+    number: int
     params: Params
     curve: Curve
     running: bool
@@ -36,7 +42,61 @@ class Record:
             seconds = progress["seconds"] * progress["epochs"] / progress["trained"]
         final = trial.values if scored else None
         curve = Curve.of(None if failed else progress, signs, log_cost, final)
-        return cls(params, curve, running, failed, seconds)
+        return cls(trial.number, params, curve, running, failed, seconds)
+
+
+class History:
+    """A study's trials, each finished one read once, and the plans of those still being asked.
+
+    `signs` has the directions of the objectives to be modelled; `cost_sign` the cost's, or 0 if
+    it is no objective.
+    """
+
+    def __init__(
+        self,
+        study: Study,
+        costs: Costs,
+        space: Mapping[str, BaseDistribution] | None,
+        active: Callable[[dict], Params] | None,
+        cost_is_objective: bool,
+    ) -> None:
+        self.name, self.known = study.study_name, Discovery(dict(space or {}))
+        self.plans: dict[int, Params] = {}
+        self._costs, self._active, self._learns = costs, active, space is None
+        self._finished: dict[int, Record | None] = {}
+        signs = np.array([1 if d == StudyDirection.MAXIMIZE else -1 for d in study.directions])
+        known = cost_is_objective and len(signs) > 1
+        self.signs, self.cost_sign = (signs[:-1], int(signs[-1])) if known else (signs, 0)
+
+    def read(self, study: Study) -> list[FrozenTrial]:
+        trials = study.get_trials(deepcopy=False)
+        for trial in trials:
+            if trial.number not in self._finished:
+                if self._learns:
+                    self.known.learn(trial)
+                if trial.state.is_finished():
+                    self.plans.pop(trial.number, None)
+                    self._finished[trial.number] = self.record(trial)
+        return trials
+
+    def params(self, trial: FrozenTrial) -> Params:
+        if record := self._finished.get(trial.number):
+            return record.params
+        params = {**self.plans.get(trial.number, {}), **trial.params}
+        return self._active(params) if self._active and params else params
+
+    def record(self, trial: FrozenTrial) -> Record | None:
+        """None for a trial that says nothing of any configuration's quality."""
+        if trial.number in self._finished:
+            return self._finished[trial.number]
+        params = self.params(trial)
+        log_cost = self._costs.count(params) if params else None
+        if log_cost is not None and math.isnan(log_cost) and trial.state == TrialState.COMPLETE:
+            found = self._costs.exact(dict(params))  # No key is missing now: let its error out.
+            raise ValueError(f"cost({params}) is {found}. Return a number, or None to forbid it.")
+        if log_cost is None or not math.isfinite(log_cost):
+            return None
+        return Record.of(trial, params, self.signs, log_cost)
 
 
 def front_of(records: Sequence[Record], cost_sign: int) -> list[Record]:

@@ -30,6 +30,12 @@ def reference_point(points: np.ndarray) -> np.ndarray:
     return points.min(axis=0) - MARGIN * np.where(span > 0, span, 1)
 
 
+def volume(points: np.ndarray, reference: np.ndarray) -> float:
+    if len(reference) == 1:
+        return float(points.max() - reference[0])
+    return moocore.hypervolume(_thinned(points), ref=reference, maximise=True)
+
+
 class OpenRegion:
     """What a front does not dominate yet, cut into disjoint boxes."""
 

@@ -11,15 +11,15 @@ import numpy as np
 from optuna import Study, TrialPruned
 from optuna.distributions import BaseDistribution, CategoricalDistribution
 from optuna.samplers import BaseSampler
-from optuna.study import StudyDirection
 from optuna.trial import FrozenTrial, TrialState
 
 from search.engine.sampler.acquisition import Acquisition, boldness_for
-from search.engine.sampler.choice import POOL, choose
-from search.engine.sampler.costs import Costs, log_of
-from search.engine.sampler.discovery import Discovery, switch_off
+from search.engine.sampler.choice import CHILDREN, CLIMBS, POOL, choose
+from search.engine.sampler.costs import Costs
+from search.engine.sampler.discovery import switch_off
 from search.engine.sampler.encoding import Params, is_number
-from search.engine.sampler.history import Record, front_of, most_useful
+from search.engine.sampler.forecast import Belief
+from search.engine.sampler.history import History, front_of, most_useful
 from search.engine.sampler.options import (
     MOST_LISTED,
     Options,
@@ -84,7 +84,8 @@ class ParetoSampler(BaseSampler):
         self._given, self._active, self._allowed = space, active, allowed
         self._features, self._prior, self._cost_is_objective = features, prior, cost_is_objective
         self._costs = Costs(cost, cost_keys, max_cost, self._describe, partial=space is None)
-        self._study_name: str | None = None
+        # By trial number, what the others say of each running trial. Give it to `Halving`.
+        self.beliefs: dict[int, Belief] = {}
 
     def propose(self, study: Study, seconds_left: float = math.inf) -> dict[str, Any] | None:
         """The parameters that the next `study.ask()` will get, or None if there are none left.
@@ -92,12 +93,13 @@ class ParetoSampler(BaseSampler):
         Configurations that are expected to train within `seconds_left` come first.
         """
         with _LOCK:
-            trials = self._read(study)
-            self._plans.pop(len(trials), None)
-            plan = self._plan(study, trials, len(trials), {}, seconds_left)
+            self._attach(study)
+            trials = self._history.read(study)
+            self._history.plans.pop(len(trials), None)
+            plan = self._plan(trials, len(trials), {}, seconds_left)
             if plan is None:
                 return None
-            self._plans[len(trials)] = plan
+            self._history.plans[len(trials)] = plan
             return dict(plan)
 
     def infer_relative_search_space(
@@ -121,30 +123,26 @@ class ParetoSampler(BaseSampler):
     ) -> Any:
         with _LOCK:
             self._attach(study)
-            plan = self._plans.get(trial.number)
+            history = self._history
+            plan = history.plans.get(trial.number)
             if plan is not None and all(plan.get(k, v) == v for k, v in trial.params.items()):
                 if param_name in plan and contains(param_distribution, plan[param_name]):
                     return plan[param_name]
-                if param_name not in plan and self._active and param_name in self._known.space:
-                    return draw(param_distribution, 1, self._rng(trial.number))[0]  # Unused.
-            trials = self._read(study)
-            self._known.meet(param_name, param_distribution)
+                if param_name not in plan and self._active and param_name in history.known.space:
+                    return draw(param_distribution, 1, self._rng(trial.number))[0]  # Inactive.
+            trials = self._history.read(study)
+            self._history.known.meet(param_name, param_distribution)
             asked = {key: CategoricalDistribution([value]) for key, value in trial.params.items()}
-            plan = self._plan(
-                study, trials, trial.number, {**asked, param_name: param_distribution}
-            )
-            if plan is None and (self._given is not None or not trial.params) and self._records:
-                self._plans.pop(trial.number, None)
-                if _stop(study):
-                    raise TrialPruned(SpaceExhausted.__doc__)
-                raise SpaceExhausted(SpaceExhausted.__doc__)
-            if plan is None and self._given is not None:
-                raise SpaceExhausted("The space has no allowed configuration left.")
+            plan = self._plan(trials, trial.number, {**asked, param_name: param_distribution})
+            whole = self._given is not None or (not trial.params and any(t.params for t in trials))
+            if plan is None and whole:
+                reason = "The space has no allowed configuration left."
+                raise TrialPruned(reason) if _stop(study) else SpaceExhausted(reason)
             if plan is None or param_name not in plan:
                 # The keys so far were chosen blind, and there is no way back.
                 value = draw(param_distribution, 1, self._rng(trial.number))[0]
                 plan = {**trial.params, param_name: value}
-            self._plans[trial.number] = plan
+            self._history.plans[trial.number] = plan
             return plan[param_name]
 
     def after_trial(
@@ -152,77 +150,34 @@ class ParetoSampler(BaseSampler):
     ) -> None:
         with _LOCK:
             self._attach(study)
-            self._plans.pop(trial.number, None)
+            self._history.plans.pop(trial.number, None)
             if self._costs.lazy or not trial.params:
                 return  # Finding out would take counts: the next trial will.
-            tried = Tried(self._params(other) for other in self._read(study))
+            tried = Tried(self._history.params(other) for other in self._history.read(study))
             if not self._options({}).sample(1, tried, self._rng(trial.number)):
                 _stop(study)
 
     def _attach(self, study: Study) -> None:
-        if study.study_name != self._study_name:
-            self._study_name = study.study_name
-            self._known = Discovery(dict(self._given or {}))
-            self._plans: dict[int, Params] = {}
-            self._records: dict[int, Record | None] = {}
+        if not hasattr(self, "_history") or self._history.name != study.study_name:
+            self._history: History = History(
+                study, self._costs, self._given, self._active, self._cost_is_objective
+            )
             self._listing: tuple[tuple, Options] | None = None
             self._hunch: Hunch | None = None
 
-    def _read(self, study: Study) -> list[FrozenTrial]:
-        """The study's trials, after taking in those that have finished since the last call."""
-        self._attach(study)
-        trials = study.get_trials(deepcopy=False)
-        for trial in trials:
-            if trial.number not in self._records:
-                if self._given is None:
-                    self._known.learn(trial)
-                if trial.state.is_finished():
-                    self._records[trial.number] = self._record(study, trial)
-        return trials
-
-    def _params(self, trial: FrozenTrial) -> Params:
-        if record := self._records.get(trial.number):
-            return record.params
-        if trial.number in self._plans and not trial.state.is_finished():
-            return {**self._plans[trial.number], **self._applicable(trial.params)}
-        return self._applicable(trial.params)
-
-    def _applicable(self, params: Params) -> Params:
-        return self._active(dict(params)) if self._active and params else params
-
-    def _record(self, study: Study, trial: FrozenTrial) -> Record | None:
-        """None for a trial that says nothing of any configuration's quality."""
-        params, (signs, cost_sign) = self._params(trial), self._signs(study)
-        if not params:
-            return None
-        log_cost = self._costs.count(params)
-        if cost_sign and trial.values and log_cost is not None and math.isnan(log_cost):
-            log_cost = log_of(trial.values[-1])
-        if log_cost is not None and math.isnan(log_cost) and trial.state == TrialState.COMPLETE:
-            raise ValueError(f"cost({params}) must return a number, or None if it is not allowed.")
-        if log_cost is None or not math.isfinite(log_cost):
-            return None
-        return Record.of(trial, params, signs, log_cost)
-
-    def _signs(self, study: Study) -> tuple[np.ndarray, int]:
-        """The directions of the objectives to be modelled, and the cost's (0 if it is none)."""
-        signs = np.array([1 if d == StudyDirection.MAXIMIZE else -1 for d in study.directions])
-        if self._cost_is_objective and len(signs) > 1:
-            return signs[:-1], int(signs[-1])
-        return signs, 0
-
     def _options(self, asked: Mapping[str, BaseDistribution]) -> Options:
         """The space, narrowed to what a trial has `asked` for so far."""
-        conditions = {key: rule for key, rule in self._known.conditions.items() if key not in asked}
-        source = ({**self._known.space, **asked}, conditions)
+        known = self._history.known
+        conditions = {key: rule for key, rule in known.conditions.items() if key not in asked}
+        source = ({**known.space, **asked}, conditions)
         if self._listing is None or self._listing[0] != source:
             active = self._active or partial(switch_off, conditions)
             self._listing = source, Options(source[0], active, self._accepts)
         return self._listing[1]
 
     def _accepts(self, params: Params) -> bool:
-        allowed = self._known.reachable(params) and (self._allowed is None or self._allowed(params))
-        return allowed and self._costs.may_permit(params)
+        allowed = self._allowed is None or self._allowed(params)
+        return allowed and self._history.known.reachable(params) and self._costs.may_permit(params)
 
     def _describe(self, params: Params) -> Params:
         if self._features is None:
@@ -231,12 +186,11 @@ class ParetoSampler(BaseSampler):
         return {**params, **extra}
 
     def _rng(self, number: int) -> np.random.Generator:
-        spawn_key = (number, len(self._known.space))
+        spawn_key = (number, len(self._history.known.space))
         return np.random.default_rng(np.random.SeedSequence(self._seed, spawn_key=spawn_key))
 
     def _plan(
         self,
-        study: Study,
         trials: Sequence[FrozenTrial],
         number: int,
         asked: Mapping[str, BaseDistribution],
@@ -244,35 +198,44 @@ class ParetoSampler(BaseSampler):
     ) -> Params | None:
         self._costs.forget(2 * MOST_LISTED)
         others = [trial for trial in trials if trial.number != number]
-        tried, rng = Tried(map(self._params, others)), self._rng(number)
+        tried, rng = Tried(map(self._history.params, others)), self._rng(number)
         options = self._options(asked)
         pool = options.sample(POOL, tried, rng)
         if not pool:
             return None
-        known = (
-            self._records[t.number] if t.number in self._records else self._record(study, t)
-            for t in others
-        )
-        records = [record for record in known if record is not None]
+        records = list(filter(None, map(self._history.record, others)))
         if not records and self._given is None and np.isnan(self._costs.count(pool[0]) or 0):
             return _blind_start(pool, options.space)
-        signs, cost_sign = self._signs(study)
+        signs, cost_sign = self._history.signs, self._history.cost_sign
         if self._prior is not None and self._hunch is None:
             self._hunch = Hunch(self._prior, signs, self._describe, list(map(self._describe, pool)))
         front = front_of(records, cost_sign)
-        fit = partial(
-            Acquisition,
-            most_useful(records, front, rng),
+        # A pool that did not fill holds all there is.
+        climbs, boldness = (CLIMBS, boldness_for(options.size)) if len(pool) == POOL else (0, 1.0)
+        if climbs:
+            leaders = [front[index].params for index in rng.permutation(len(front))]
+            pool += options.near(list(filter(options.holds, leaders)), CHILDREN, tried, rng)
+        records = most_useful(records, front, rng)
+        acquisition = Acquisition(
+            records,
             front,
+            pool,
+            self._costs.estimate(pool)[0],
             objectives=len(signs),
             cost_sign=cost_sign,
             describe=self._describe,
             hunch=self._hunch,
             ranges=options.ranges,
-            boldness=boldness_for(options.size) if len(pool) == POOL else 1.0,
+            boldness=boldness,
         )
-        leaders = [record.params for record in front if options.holds(record.params)]
-        return choose(fit, pool, leaders, options, self._costs, tried, rng, seconds_left)
+        best = choose(acquisition, pool, climbs, options, self._costs, tried, rng, seconds_left)
+        running = [record.number for record in records if record.running]
+        self.beliefs.clear()
+        self.beliefs.update(zip(running, acquisition.beliefs, strict=True))
+        if best is not None:
+            log_costs, _ = self._costs.estimate([best])
+            self.beliefs[number] = acquisition.belief(best, log_costs[0])
+        return best
 
 
 def _blind_start(pool: Sequence[Params], space: Mapping[str, BaseDistribution]) -> Params:

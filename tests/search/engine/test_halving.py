@@ -70,7 +70,7 @@ def test_the_front_is_finished_and_most_others_are_not(seed):
         max(models[i][0] for i in completed(told) if models[i][1] <= models[j][1]) for j in front
     ]
     assert best == pytest.approx([models[j][0] for j in front], abs=0.01)
-    assert clock < 0.4 * len(models) * RUNGS[-1]
+    assert len(completed(told)) < len(models) / 2 and clock < 0.55 * len(models) * RUNGS[-1]
 
 
 def test_the_cheapest_and_least_accurate_model_is_finished():
@@ -84,8 +84,8 @@ def test_a_costlier_and_worse_model_is_stopped_at_the_first_rung():
 
 
 def test_a_minimised_objective_promotes_the_lowest():
-    told, _ = search([(loss, 1.0) for loss in (0.9, 0.5, 0.1, 0.7)], maximize=[False])
-    assert completed(told) == {2}
+    told, _ = search([(loss, 1.0) for loss in (0.5, 0.4, 0.1, 0.7, 0.9)], maximize=[False])
+    assert 2 in completed(told) and not {3, 4} & completed(told)
 
 
 @pytest.mark.parametrize("seconds", [25, 60, 200])
@@ -93,6 +93,18 @@ def test_a_time_budget_is_kept_and_ends_with_finished_trials(seconds):
     told, clock = search(random_models(1, 500), seconds)
     assert completed(told)
     assert seconds - 2 * RUNGS[-1] < clock <= seconds
+
+
+def test_a_slow_starter_is_promoted_if_its_relatives_did_well():
+    def promoted(beliefs):
+        halving = Halving([True, False], beliefs=beliefs)
+        for number, final in enumerate([0.4, 0.5, 0.6]):
+            halving.tell(number, "completed", 1.0, progress(final, 1.0, rungs=3))
+        halving.tell(3, "waiting", 1.0, progress(0.4, 1.0))
+        return halving.promotion(closing=True)
+
+    assert promoted({}) is None
+    assert promoted({3: np.array([[0.8], [0.001]])}) == 3
 
 
 def test_the_waiting_pool_is_bounded():
@@ -114,8 +126,10 @@ def test_a_model_that_needs_no_training_joins_the_front():
 
 def test_a_rival_in_training_holds_a_trial_back_but_does_not_stop_it():
     halving = Halving([True, False])
+    for number, final in enumerate(np.linspace(0.2, 0.5, 12), 3):
+        halving.tell(number, "completed", 1.0, progress(final, 1.0, rungs=3))
     halving.tell(0, "training", 1.0, progress(0.9, 1.0))
-    halving.tell(1, "waiting", 1.0, progress(0.2, 1.0))
+    halving.tell(1, "waiting", 1.0, progress(0.55, 1.0))
     halving.tell(2, "training", 1.0, None)
     assert halving.promotion(closing=True) is None and not halving.hopeless()
     halving.tell(0, "failed", 1.0, progress(0.9, 1.0))

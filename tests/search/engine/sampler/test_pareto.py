@@ -120,6 +120,19 @@ def test_conditional_keys_are_learned_from_the_trials(seed):
     assert len(study.trials) == distinct(study.trials) == 1 + 4 + 3
 
 
+def test_a_cost_that_forbids_whatever_it_cannot_look_up_gets_past_the_first_trial():
+    table = dict.fromkeys(itertools.product(SKILL, SIZES), 1.0)
+    study = new_study(ParetoSampler(lambda params: table.get(tuple(params.values())), 0))
+    study.optimize(objective, n_trials=50)
+    assert len(study.trials) == distinct(study.trials) == 16
+
+
+def test_a_mistake_in_the_cost_function_is_shown():
+    study = new_study(ParetoSampler(lambda params: params["sise"], 0))
+    with pytest.raises(KeyError, match="sise"):
+        study.optimize(objective, n_trials=3)
+
+
 def test_a_range_that_depends_on_an_earlier_key_is_respected():
     def nested(trial):
         outer = trial.suggest_int("outer", 1, 4)
