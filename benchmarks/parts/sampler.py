@@ -64,7 +64,7 @@ def decide(halving: Halving, trial_id: int, price: float, progress: dict) -> Non
 
 def measure(folder: Path) -> Iterator[Timing]:
     optuna.logging.set_verbosity(optuna.logging.ERROR)
-    for trials in (200, 5000):
+    for trials in (60, 200, 5000):
         study, size = made_study(trials), f"{trials:,} trials, 4 objectives"
         sampler = ParetoSampler(
             cost,
@@ -75,7 +75,7 @@ def measure(folder: Path) -> Iterator[Timing]:
             prior=paper_prior(MAXIMIZE),
         )
         seconds = best_of(partial(sampler.propose, study))
-        if trials == 200:
+        if trials == 60:
             study.sampler = optuna.samplers.GPSampler(seed=0)
             stock = best_of(partial(study.ask, SPACE), repeats=1)
             yield Timing("Suggest a trial", size, seconds, "Optuna GPSampler", stock)

@@ -92,7 +92,7 @@ class Halving:
         self._beliefs = {} if beliefs is None else beliefs
         signs = np.where(maximize, 1, -1)
         known = cost_is_objective and len(signs) > 1
-        self._signs, self._cost_sign = (signs[:-1], signs[-1]) if known else (signs, 0)
+        self._signs, self._cost_sign = (signs[:-1], int(signs[-1])) if known else (signs, 0)
         self._open: dict[int, _Trial] = {}
         self._recent: dict[int, Curve] = {}
         self._front = np.empty((0, len(signs)))

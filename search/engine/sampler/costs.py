@@ -68,7 +68,7 @@ class Costs:
         if len(unknown):
             examples = self._examples[-MOST_POINTS:]
             seen = [self._row(params) for params, _ in examples]
-            asked = [self._row(pool[index]) for index in unknown]
+            asked = [self._row(pool[index]) for index in unknown.tolist()]
             encoding = Encoding(seen + asked, seen)
             x, wanted = encoding(seen), encoding(asked)
             # Until counts say otherwise, a larger number means a larger network.

@@ -1,7 +1,10 @@
 """Configurations as vectors, and how much each part is expected to matter before any data."""
 
 import math
+import re
+from collections import Counter
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -10,6 +13,7 @@ Params = Mapping[str, Any]
 
 LOG_COST, HUNCH = " log cost", " hunch"  # The space keeps them apart from a study's own keys.
 WAVES = np.array([2, 3, 4])
+MOST_WORDS = 32
 
 # Prior variance of the additive effect, and squared inverse length scale in the interactions.
 # The keys divide theirs equally. Each is only the centre of a broad prior.
@@ -24,6 +28,7 @@ def is_number(value: Any) -> bool:
 class Encoding:
     """Names are one-hot. A number is a trend and a few waves, so it may also be a mere code.
 
+    Names that share a word, as resnet18 and resnet34 do, also share a column.
     `rows` set the ranges. Only the names in `seen` get a column each: a model cannot tell the
     others apart anyway.
     """
@@ -31,15 +36,20 @@ class Encoding:
     def __init__(self, rows: Sequence[Params], seen: Sequence[Params]) -> None:
         self._ranges: dict[str, tuple[bool, float, float]] = {}
         self._names: dict[str, dict[Any, int]] = {}
+        self._words: dict[str, list[str]] = {}
         for key in sorted({key for row in rows for key in row}):
             values = {row[key] for row in rows if key in row}
             if len(values) > 1 and all(map(is_number, values)):
                 low, high = float(min(values)), float(max(values))
                 log = key not in OWN_PRIORS and low > 0 and _spread_in_ratios(values)
-                self._ranges[key] = (log, *np.log([low, high])) if log else (log, low, high)
+                self._ranges[key] = (
+                    (log, math.log(low), math.log(high)) if log else (log, low, high)
+                )
             elif len(values) > 1 or any(key not in row for row in rows):
                 names = dict.fromkeys(row.get(key, ...) for row in seen)
                 self._names[key] = {name: column for column, name in enumerate(names)}
+                if words := _shared_words(values):
+                    self._words[key] = words
         share = 1 / max(1, len({*self._ranges, *self._names} - set(OWN_PRIORS)))
         widths, priors = [], []
         for key in self._ranges:
@@ -48,6 +58,9 @@ class Encoding:
         for columns in self._names.values():
             widths.append(len(columns) + 1)
             priors.append(np.multiply(NAME, share))
+        for words in self._words.values():
+            widths.append(len(words))
+            priors.append(np.multiply(TREND, share))
         self.groups = np.repeat(np.arange(len(widths)), widths)
         self.priors = np.reshape(priors, (-1, 2))
 
@@ -61,6 +74,9 @@ class Encoding:
             block = np.zeros((len(rows), len(columns) + 1))
             block[np.arange(len(rows)), [columns.get(row.get(key, ...), -1) for row in rows]] = 1
             blocks.append(block)
+        for key, words in self._words.items():
+            own = [_words_of(row.get(key)) for row in rows]
+            blocks.append(np.transpose([[word in some for some in own] for word in words]))
         return np.nan_to_num(np.hstack(blocks))
 
     def trend(self, x: np.ndarray, key: str | None = None) -> np.ndarray:
@@ -72,6 +88,17 @@ class Encoding:
         log, low, high = self._ranges[key]
         values = np.array([row.get(key, np.nan) for row in rows], dtype=float)
         return ((np.log(np.maximum(values, 1e-300)) if log else values) - low) / (high - low)
+
+
+@lru_cache(maxsize=4096)
+def _words_of(name: Any) -> frozenset[str]:
+    return frozenset(re.findall("[a-z]{2,}", name.lower()) if isinstance(name, str) else ())
+
+
+def _shared_words(names: set[Any]) -> list[str]:
+    counts = Counter(word for name in names for word in _words_of(name))
+    shared = [word for word, count in counts.items() if 1 < count < len(names)]
+    return sorted(shared, key=lambda word: (-counts[word], word))[:MOST_WORDS]
 
 
 def _spread_in_ratios(values: set[Any]) -> bool:

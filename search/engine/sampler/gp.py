@@ -66,9 +66,9 @@ class Process:
             level = (z - z.mean(axis=0)) / slopes / np.ptp(y)
             data = (x, level, guess - guess.mean(), doubt)
             if len(y) > 2:
-                few = (encoding, *(part[:FIT_POINTS] for part in data))
+                few = [part[:FIT_POINTS] for part in data]
                 shifts = minimize(
-                    lambda at: _evidence(at, *few)[:2],
+                    lambda at: _evidence(at, encoding, *few)[:2],
                     shifts,
                     jac=True,
                     method="L-BFGS-B",

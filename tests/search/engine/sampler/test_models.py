@@ -66,6 +66,15 @@ def test_process_predicts_unseen_rows_in_any_unit(unit):
     assert np.abs(predicted - y[40:]).mean() < 0.1 * y.std()
 
 
+def test_an_untried_name_is_expected_to_score_like_its_family():
+    scores = {"resnet18": 0.5, "resnet34": 0.52, "mit_b0": 0.7, "mit_b1": 0.72}
+    seen, new = [{"name": name} for name in scores], [{"name": "resnet50"}, {"name": "MiT-B2"}]
+    encoding, zero = Encoding(seen + new, seen), np.zeros(4)
+    model = Process(encoding, encoding(seen), np.array(list(scores.values())), zero, zero)
+    resnet, mit = model.warp.inverse(model.predict(encoding(new), zero[:2])[0])
+    assert mit > resnet + 0.05
+
+
 def curve(signal, early, final=None):
     rung = {"epoch": 2, "swept_iou": signal, "values": [early]}
     return Curve.of({"epochs": 18, "rungs": [rung]}, np.ones(1), 0.0, final and [final])
