@@ -7,16 +7,16 @@ metadata addresses where it runs, even with usage statistics off. This one does 
 import os
 import re
 import secrets
-import signal
 import site
 import socket
 import tempfile
-import threading
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
+from search.engine.interrupts import uninterrupted
 from search.engine.janitor import janitor
 from spaces.errors import UserError
 from trainables.files import cache_folder
@@ -90,7 +90,7 @@ def connected(address: str | None) -> Iterator[None]:
         if address is None:
             home = stack.enter_context(private_settings())
             stack.enter_context(janitor(home))
-            stack.callback(ray.shutdown)
+            stack.callback(uninterrupted()(ray.shutdown))
             _init(
                 address="local",
                 num_cpus=_usable_cpus(),
@@ -99,25 +99,18 @@ def connected(address: str | None) -> Iterator[None]:
                 _temp_dir=str(home),
             )
         else:
-            stack.callback(ray.shutdown)
+            stack.callback(uninterrupted()(ray.shutdown))
             _join(address)
         yield
 
 
 def _init(**options: Any) -> None:
-    """`ray.init` takes over SIGTERM, to exit at once. This gives it back to the caller."""
+    """An exception in the middle of `ray.init` can crash the process when it exits."""
     import ray
 
-    handler = signal.getsignal(signal.SIGTERM)
-    try:
+    # Ray would also take over SIGTERM, and exit at once.
+    with uninterrupted(), patch("ray._private.utils.set_sigterm_handler"):
         ray.init(**options)
-    except SystemExit as stop:
-        if stop.code == signal.SIGTERM and callable(handler):
-            handler(signal.SIGTERM, None)
-        raise
-    finally:
-        if threading.current_thread() is threading.main_thread():
-            signal.signal(signal.SIGTERM, handler)
 
 
 def _join(address: str) -> None:

@@ -40,7 +40,9 @@ class Planner:
         self._brief, self._ledger, self._clock = brief, ledger, clock
         earlier = zip(ledger.frozen_trials(), ledger.trials, strict=True)
         self._proposals = Proposals(brief, earlier)
-        self._halving = Halving(brief.maximize, self._proposals.cost_is_objective)
+        self._halving = Halving(
+            brief.maximize, self._proposals.cost_is_objective, self._proposals.beliefs
+        )
         self.exhausted = False  # The space has no further candidate.
         self._scoring_seconds = 0.0
         self._losses: Counter[int] = Counter()

@@ -5,7 +5,7 @@ the stock samplers' repeats and impossible proposals, which are no part of the r
 """
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, fields
 from functools import cache
 from typing import Any
@@ -22,6 +22,7 @@ from optuna.trial import FrozenTrial, TrialState
 
 from search.engine.brief import Brief
 from search.engine.ledger import STATES, Trial, directions_of
+from search.engine.sampler.forecast import Belief
 from search.engine.sampler.pareto import ParetoSampler
 from search.engine.sampler.prior import Prior, paper_prior, run_prior
 from search.results.columns import completed
@@ -80,6 +81,12 @@ class Proposals:
     @property
     def cost_is_objective(self) -> bool:
         return self._brief.objectives[-1] in KNOWN_COSTS
+
+    @property
+    def beliefs(self) -> Mapping[int, Belief] | None:
+        """By trial_id: our sampler's numbers are the same, as none of its proposals is refused."""
+        sampler = self._study.sampler
+        return sampler.beliefs if isinstance(sampler, ParetoSampler) else None
 
     def next(self, seconds_left: float = math.inf) -> Proposal | None:
         """A workable candidate that has not been tried, or None if there is none."""

@@ -1,8 +1,6 @@
 """One start of a search, from the options to the report."""
 
-import signal
 import sys
-import threading
 import time
 import warnings
 from collections.abc import Callable, Iterator
@@ -16,6 +14,7 @@ import optuna
 from search.engine import run_folder
 from search.engine.brief import Brief, fetch_pretrained, prepare, read_request
 from search.engine.capacity import live_nodes, scalable_nodes
+from search.engine.interrupts import interruptible
 from search.engine.launcher import connected
 from search.engine.ledger import Ledger
 from search.engine.monitor import Monitor
@@ -56,7 +55,7 @@ def run(
 def search(options: dict[str, Any], view: View, stand_in: StandIn | None = None) -> Run:
     started = time.monotonic()
     with ExitStack() as stack:
-        check_interrupt = stack.enter_context(_terminating_like_ctrl_c())
+        check_interrupt = stack.enter_context(interruptible())
         stack.enter_context(_quiet_optuna())
         request = read_request(options, lambda: _has_gpu(options))
         folder = request.out
@@ -182,26 +181,3 @@ def _quiet_optuna() -> Iterator[None]:
             yield
     finally:
         optuna.logging.set_verbosity(before)
-
-
-@contextmanager
-def _terminating_like_ctrl_c() -> Iterator[Callable[[], None]]:
-    """Yields a check that raises again, in case a library has swallowed the interrupt."""
-    received: list[int] = []
-
-    def check() -> None:
-        if received:
-            raise KeyboardInterrupt
-
-    def interrupt(number: int, frame: Any) -> None:
-        received.append(number)
-        check()
-
-    on_main_thread = threading.current_thread() is threading.main_thread()
-    numbers = (signal.SIGINT, signal.SIGTERM) if on_main_thread else ()
-    before = {number: signal.signal(number, interrupt) for number in numbers}
-    try:
-        yield check
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)

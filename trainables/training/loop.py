@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn.modules.batchnorm import _BatchNorm
 from torch.utils.checkpoint import checkpoint as recomputed
 
 from spaces.errors import SegfrontError
@@ -19,6 +20,7 @@ from trainables.training.group import Group
 from trainables.training.work import Rung, Task
 
 OPTIMIZERS = {"adamw": torch.optim.AdamW, "adam": torch.optim.Adam}
+STATISTICS_STEPS = (4, 30)  # The least and the most.
 
 
 class MicroBatched(nn.Module):
@@ -91,10 +93,14 @@ class Loop:
         if candidate.augment or candidate.multi_scale:
             changes = group.upload(draw_changes(candidate, order.size, rng)).view(*shape, -1)
 
+        norms = [module for module in self.model.modules() if isinstance(module, _BatchNorm)]
+        averaged_from = self.steps - self._statistics_steps()
         self._forward.train()
         losses = torch.tensor(state.epoch_loss, device=group.device)
         while state.step < self.steps:
             step = state.step
+            for norm in norms:  # This momentum makes the running statistics a plain mean.
+                norm.momentum = 1 / max(1, step - averaged_from + 1)
             self._seed_dropout(int(seeds[step]) + group.rank)
             self._optimizer.param_groups[0]["lr"] = self.learning_rate(
                 state.epoch * self.steps + step
@@ -141,6 +147,16 @@ class Loop:
         best_is_current = state.best_epoch == state.epoch and not state.step
         best = {} if best_is_current else state.best_weights
         return replace(state, weights=self.model.state_dict(), moments=moments, best_weights=best)
+
+    def _statistics_steps(self) -> int:
+        """How many of an epoch's last steps give BatchNorm's statistics for validation.
+
+        The usual moving average lags so far behind fast-moving weights that early scores, which
+        halving relies on, are noise. The window widens as the learning rate falls.
+        """
+        slowed = self.candidate.learning_rate / self.learning_rate(self.state.epoch * self.steps)
+        wanted = max(STATISTICS_STEPS[0], self.steps // 3) * slowed
+        return round(min(wanted, STATISTICS_STEPS[1], self.steps))
 
     def _copy_weights(self) -> Tensors:
         return {name: tensor.clone() for name, tensor in self.model.state_dict().items()}

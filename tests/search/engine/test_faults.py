@@ -49,6 +49,7 @@ class Witness:
 
     def see_training(self, driver):
         """More epochs than can have been under way already."""
+        self.watch(driver, lambda: "Training on" in driver.output, "Ray")
         self.look()
         goal = self.epochs + 4
         self.watch(driver, lambda: self.epochs >= goal, "training")

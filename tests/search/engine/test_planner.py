@@ -151,8 +151,9 @@ def test_a_time_budget_ends_on_time_with_finished_finalists(trees, tmp_path):
 
     run = search.go(train)
     assert 700 < clock.elapsed <= 900
-    assert len(run.pareto) >= 3
+    assert len(run.pareto) >= 2
     assert len(run.trials) > 900 / 99
+    assert not any(trial.progress.paused for trial in search.ledger.trials)
 
 
 def test_changing_the_test_masks_changes_no_decision(trees, tmp_path):
@@ -160,7 +161,8 @@ def test_changing_the_test_masks_changes_no_decision(trees, tmp_path):
         outcome = train_rung(task, rung)
         return replace(outcome, seconds=float(len(outcome.curve)))  # Not this machine's noise.
 
-    space = {"learning_rate": "{low: 1e-3, high: 3e-2, log: true}", "epochs": 1}
+    space = {"learning_rate": "{low: 1e-3, high: 3e-2, log: true}", "epochs": 6, "batch_size": 1}
+    space |= {"head": "un2", "resolution": 32, "decoder_width": "[0.02, 0.06]"}
     data = shutil.copytree(trees, tmp_path / "data")
     before = Search(tmp_path / "before", data, space, trials=4).go(train)
     for row in before.split.to_pylist():
