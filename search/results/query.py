@@ -1,8 +1,8 @@
 """SQL over the Parquet files of one run or several."""
 
-import glob
 import re
 from collections.abc import Sequence
+from contextlib import ExitStack
 from pathlib import Path
 
 import duckdb
@@ -17,12 +17,12 @@ def query(folders: Sequence[Path], sql: str, views: Sequence[str] = VIEWS) -> pa
     """The result of `sql`. Each view has its file's columns, then `run`, the folder."""
     # DuckDB would otherwise download extensions, and read Python variables as tables.
     config: dict = {"autoinstall_known_extensions": False}
-    with duckdb.connect(config=config) as database:
+    with ExitStack() as held, duckdb.connect(config=config) as database:
         database.execute("SET python_enable_replacements = false; SET enable_progress_bar = false")
         try:
             _refuse_writing(sql, database.extract_statements(sql))
             for view in views:
-                files = (_select(folder, view) for folder in folders)
+                files = (_select(folder, view, held) for folder in folders)
                 database.execute(f"CREATE VIEW {view} AS {' UNION ALL BY NAME '.join(files)}")
             table = database.sql(sql).to_arrow_table()
         except duckdb.Error as error:
@@ -52,10 +52,10 @@ def _refuse_writing(sql: str, statements: list[duckdb.Statement]) -> None:
         )
 
 
-def _select(folder: Path, view: str) -> str:
-    # DuckDB reads a path as a glob pattern, and a folder named `seed=1` as a column.
-    file = _literal(glob.escape(str(folder.absolute() / f"{view}.parquet")))
-    source = f"read_parquet({file}, hive_partitioning = false)"
+def _select(folder: Path, view: str, held: ExitStack) -> str:
+    # DuckDB opens a path several times, and a running search may replace the file in between.
+    file = held.enter_context((folder / f"{view}.parquet").open("rb"))
+    source = f"read_parquet('/dev/fd/{file.fileno()}')"
     return f"SELECT *, {_literal(str(folder))} AS run FROM {source}"
 
 

@@ -10,6 +10,7 @@ import time
 from collections import Counter
 
 import psutil
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
@@ -29,7 +30,10 @@ class Witness:
         self.out, self.completed, self.epochs = out, {}, 0
 
     def look(self):
-        tables = {path.stem: pq.read_table(path) for path in self.out.glob("*.parquet")}
+        tables = {
+            path.stem: pq.read_table(pa.py_buffer(path.read_bytes()))
+            for path in self.out.glob("*.parquet")
+        }
         if "trials" in tables:
             rows = {row["trial_id"]: row for row in tables["trials"].to_pylist()}
             assert not [row["error"] for row in rows.values() if row["error"]]

@@ -1,6 +1,7 @@
 import csv
 import shutil
 
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
@@ -76,3 +77,20 @@ def test_file_named_like_a_formula_stays_text_in_csv(tmp_path):
     edit(tmp_path, "split", lambda rows: [rows[0] | {"name": "=1+1.jpg"}])
     output = segfront("query", tmp_path, "SELECT name, -1 AS n FROM split", "--format", "csv")
     assert list(csv.reader(output.stdout.splitlines())) == [["name", "n"], ["'=1+1.jpg", "-1"]]
+
+
+def test_a_file_that_is_replaced_during_a_query_is_read_as_it_was(tmp_path, monkeypatch):
+    from search.results import query as module
+
+    pq.write_table(pa.table({"trial_id": [1, 2, 3]}), tmp_path / "trials.parquet")
+    pq.write_table(pa.table({"trial_id": range(1000)}), tmp_path / "newer")
+    select = module._select
+
+    def select_then_replace(*arguments):
+        sql = select(*arguments)
+        (tmp_path / "newer").replace(tmp_path / "trials.parquet")
+        return sql
+
+    monkeypatch.setattr(module, "_select", select_then_replace)
+    result = module.query([tmp_path], "SELECT trial_id FROM trials", ["trials"])
+    assert result["trial_id"].to_pylist() == [1, 2, 3]
