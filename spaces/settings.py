@@ -133,6 +133,13 @@ def _spell_out(names: tuple[str, ...]) -> list[str]:
     return list(dict.fromkeys(name for group in groups for name in group))
 
 
+def overridden(defaults: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
+    """`given` over `defaults`. Either budget replaces both, and a grid runs to its end."""
+    budgets = {"trials", "time"}
+    replaced = budgets & set(given) or _lower(given.get("sampler")) == "grid"
+    return {key: defaults[key] for key in defaults if not (replaced and key in budgets)} | {**given}
+
+
 def flag(name: str) -> str:
     return "--" + name.replace("_", "-")
 

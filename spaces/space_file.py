@@ -11,6 +11,7 @@ from spaces.candidate import Candidate
 from spaces.errors import UserError
 from spaces.keys import RANGE_KEYS, READERS, Value, read_flag
 from spaces.names import find, lookup
+from spaces.settings import overridden
 from spaces.space import Range, Space
 
 PRESETS = {path.stem: path for path in sorted((Path(__file__).parent / "presets").glob("*.yaml"))}
@@ -38,8 +39,9 @@ def _load(path: Path, default: Callable[[], str] | None) -> Space:
         base = _load(PRESETS[lookup("preset", parent, PRESETS)], None) if parent else _defaults()
         options = dict(base.options)
         if "options" in entries:
-            for name, node in _mapping(entries.pop("options"), "option", None).items():
-                options[name] = ",".join(map(_text, _items(node)))
+            own = _mapping(entries.pop("options"), "option", None)
+            texts = {name: ",".join(map(_text, _items(node))) for name, node in own.items()}
+            options = overridden(options, texts)
         # A preset's pairs describe its own heads and backbones, not ones that replace them.
         pairs = frozenset() if {"head", "backbone"} & set(entries) else base.pairs
         if "pairs" in entries:

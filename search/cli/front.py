@@ -11,6 +11,8 @@ from search.cli.output import format_option, print_rows, say
 if TYPE_CHECKING:
     from search.results.folder import Run
 
+SHORT = {"resolution": "px", "decoder_width": "width"}
+
 
 @click.command("front")
 @click.argument("run", type=click.Path(path_type=Path))
@@ -49,6 +51,9 @@ def print_front(
     columns = shown_columns([goal.name for goal in goals], run.info["metrics"])
     columns += [f"test_{goal.name}" for goal in metrics[:1]]
     marked = any(row["no_better_than"] is not None for row in rows)
+    if output_format == "table":  # Short enough for a terminal's width.
+        rows = [row | {short: row[name] for name, short in SHORT.items()} for row in rows]
+        columns = [SHORT.get(name, name) for name in columns]
     print_rows(rows, output_format, [*columns, "no_better_than"] if marked else columns)
 
     if not rows:

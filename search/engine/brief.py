@@ -11,7 +11,7 @@ from spaces.errors import UserError
 from spaces.keys import architecture_of
 from spaces.metrics import METRICS
 from spaces.names import lookup
-from spaces.settings import Settings, read_settings
+from spaces.settings import Settings, overridden, read_settings
 from spaces.space import Space
 from spaces.space_file import load_space
 from trainables.data.dataset import Dataset, load_dataset
@@ -74,9 +74,7 @@ def read_request(options: Mapping[str, Any], has_gpu: Callable[[], bool]) -> Req
         lookup("option of a space", key, SPACE_OPTIONS): value
         for key, value in space.options.items()
     }
-    if {"trials", "time"} & set(given) or str(given.get("sampler")).lower() == "grid":
-        defaults = {key: value for key, value in defaults.items() if key not in ("trials", "time")}
-    merged = defaults | given
+    merged = overridden(defaults, given)
     settings = read_settings({key: merged[key] for key in merged if key in Settings.model_fields})
     data = {key: merged[key] for key in merged if key in DATA_OPTIONS}
     data["seed"] = settings.seed

@@ -112,8 +112,10 @@ class RungSearcher(tune.search.Searcher):
         rung = self._release(trial_id).rung
         if isinstance(outcome, Failure):
             print(f"Trial {rung.trial_id}: {outcome.details}")  # To the log.
-            if outcome.disk_full:
-                raise SegfrontError(f"A disk is full: {outcome.reason}.")
+            if outcome.ends_run:
+                raise SegfrontError(
+                    f"A worker could not read or write its files: {outcome.reason}."
+                )
             self._planner.failed(rung, outcome.reason)
         else:
             if outcome.gpu_mb:

@@ -93,7 +93,7 @@ def connected(address: str | None) -> Iterator[None]:
             stack.callback(uninterrupted()(ray.shutdown))
             _init(
                 address="local",
-                num_cpus=_usable_cpus(),
+                num_cpus=usable_cpus(),
                 include_dashboard=False,
                 object_store_memory=2**28,  # On one machine, files do not pass through it.
                 _temp_dir=str(home),
@@ -134,7 +134,7 @@ def _join(address: str) -> None:
             ) from error
 
 
-def _usable_cpus() -> int:
+def usable_cpus() -> int:
     """Ray's own count heeds a container's limit but not the process's affinity."""
     from ray._private.utils import get_num_cpus
 

@@ -120,6 +120,9 @@ class Ledger:
         for trial in self.trials:
             if trial.status == "running" and (trial.result or trial.progress.error):
                 self._end(trial, "completed" if trial.result else "failed")
+            checkpoint = self.checkpoint_of(trial)
+            if trial.status == "running" and checkpoint and not checkpoint.exists():
+                self.advance(trial, Progress(trial.progress.epochs))  # Copied without it.
         self.sweep()
 
     def sweep(self) -> None:

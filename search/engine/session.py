@@ -13,15 +13,16 @@ import optuna
 
 from search.engine import run_folder
 from search.engine.brief import Brief, fetch_pretrained, prepare, read_request
-from search.engine.capacity import live_nodes, scalable_nodes
+from search.engine.capacity import Nodes, Sizing, live_nodes, scalable_nodes
 from search.engine.interrupts import interruptible
-from search.engine.launcher import connected
+from search.engine.launcher import connected, usable_cpus
 from search.engine.ledger import Ledger
 from search.engine.monitor import Monitor
 from search.engine.planner import Clock, Planner
 from search.engine.view import View
 from search.results.folder import Run, load_run
 from spaces.errors import SegfrontError, UserError
+from spaces.settings import Settings
 from trainables.files import cache_folder
 from trainables.plugins import ADDED
 from trainables.training.work import Outcome, Rung, Task
@@ -58,6 +59,7 @@ def search(options: dict[str, Any], view: View, stand_in: StandIn | None = None)
         check_interrupt = stack.enter_context(interruptible())
         stack.enter_context(_quiet_optuna())
         request = read_request(options, lambda: _has_gpu(options))
+        _check_this_machine(request.settings)
         folder = request.out
         run_folder.check_usable(folder)
         brief = prepare(request, view.say)
@@ -155,9 +157,24 @@ def _has_gpu(options: dict[str, Any]) -> bool:
     if options.get("address"):
         with connected(options["address"]):
             return any(node.gpus for node in (*live_nodes(), *scalable_nodes()))
+    return _local_gpus() > 0
+
+
+def _local_gpus() -> int:
     import torch
 
-    return torch.cuda.device_count() > 0
+    return torch.cuda.device_count()
+
+
+def _check_this_machine(settings: Settings) -> None:
+    """Refuse, before Ray starts, a trial that a private Ray could never hold."""
+    asked = settings.model_fields_set & {"gpus_per_trial", "workers_per_trial", "cpus_per_worker"}
+    if asked and not settings.address:
+        import ray
+
+        if not ray.is_initialized():
+            gpus = 0 if settings.gpus_per_trial == 0 else _local_gpus()
+            Sizing(settings, [Nodes(usable_cpus(), gpus)])
 
 
 @contextmanager

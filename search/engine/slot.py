@@ -15,7 +15,8 @@ from spaces.errors import SegfrontError
 from trainables.training.memory import within_memory
 from trainables.training.work import Outcome, Rung
 
-FULL_DISK = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+# A full disk or a deleted cache is not the trial's fault, and would fail every other trial too.
+STORAGE_FAULTS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.ENOENT)
 ROOT_CAUSE_SECONDS = 3
 
 
@@ -23,7 +24,7 @@ ROOT_CAUSE_SECONDS = 3
 class Failure:
     reason: str
     details: str
-    disk_full: bool = False
+    ends_run: bool = False
 
 
 def resources_of(config: dict[str, Any]) -> tune.PlacementGroupFactory:
@@ -57,8 +58,8 @@ class Slot(tune.Trainable):
             if isinstance(cause, PeerLost | ray.exceptions.RayError):
                 raise
             named = "" if isinstance(cause, SegfrontError) else f"{type(cause).__name__}: "
-            disk_full = isinstance(cause, OSError) and cause.errno in FULL_DISK
-            result = Failure(f"{named}{cause}"[:1000], traceback.format_exc(), disk_full)
+            ends_run = isinstance(cause, OSError) and cause.errno in STORAGE_FAULTS
+            result = Failure(f"{named}{cause}"[:1000], traceback.format_exc(), ends_run)
         # In a list that the driver empties, because Tune keeps every trial's last result.
         return {"result": [result], "done": True}
 

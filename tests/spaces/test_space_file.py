@@ -93,6 +93,12 @@ def test_a_space_as_stored_with_a_run_reads_back_the_same(read, preset):
     assert (again.keys, again.pairs) == (space.keys, space.pairs)
 
 
+def test_a_files_budget_or_grid_replaces_the_presets_budget(read):
+    assert read("options: {objective: iou}").options["trials"] == "16"
+    assert read("options: {time: 2h}").options == {"time": "2h"}
+    assert read("options: {sampler: grid}").options == {"sampler": "grid"}
+
+
 def workable(space):
     return [params for params in space.grid() if space.why_not(params) is None]
 

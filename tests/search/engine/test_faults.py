@@ -130,7 +130,7 @@ def test_no_fault_loses_changes_or_repeats_a_completed_trial(trees, tmp_path, ro
     witness.look()
     run = load_run(witness.out)
     assert len(witness.completed) == len(run.trials) > rounds // 2
-    assert len(set(run.trials["learning_rate"].to_pylist())) == len(run.trials)
+    assert len(run.query("SELECT DISTINCT head, learning_rate FROM trials")) == len(run.trials)
     assert set(Counter(run.epochs["trial_id"].to_pylist()).values()) == {3}
     assert run.saved_trials() == set(run.pareto["trial_id"].to_pylist())
     assert not [*run.path.glob("checkpoints/*"), *run.path.glob(".*.partial")]

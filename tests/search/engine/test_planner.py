@@ -137,6 +137,14 @@ def test_a_crash_after_any_write_to_the_study_loses_nothing(trees, tmp_path, mon
         assert epochs == list(range(1, row["epochs_trained"] + 1))
 
 
+def test_a_trial_whose_checkpoint_was_deleted_starts_again(trees, tmp_path):
+    Search(tmp_path, trees, SIX, trials=1).go(rungs=1)
+    shutil.rmtree(tmp_path / "run" / "checkpoints")
+    assert Search(tmp_path, trees, SIX, trials=1).go().epochs["epoch"].to_pylist() == [
+        *range(1, 100)
+    ]
+
+
 def test_a_time_budget_ends_on_time_with_finished_finalists(trees, tmp_path):
     class Simulated(Clock):
         elapsed = 0.0

@@ -208,6 +208,7 @@ def test_rays_chatter_goes_to_the_log(searched):
         (["--space", "smal"], "Did you mean 'small'"),
         (["--space", "small", "--sampler", "grid"], "needs lists"),
         (["--trials", "many"], "--trials many"),
+        (["--workers-per-trial", "4000"], "Lower --gpus-per-trial, --workers-per-trial"),
         (["--out", "."], "would overwrite"),
     ],
 )
