@@ -1,6 +1,6 @@
 """How soon does segfront reach the hypervolume with which the stock tools end?
 
-python -m benchmarks.side_by_side --data DIR --trials 18 --seeds 3 --out FOLDER
+python -m benchmarks.side_by_side --data DIR --seeds 3 --out FOLDER
 
 For each seed the rival runs first. segfront then gets `--share` of the rival's time. Finished runs
 in FOLDER are reused.
@@ -58,11 +58,11 @@ def compare(stock: dict, run: Path) -> dict:
 
 @click.command(help=__doc__)
 @click.option("--data", required=True, type=click.Path(exists=True, path_type=Path))
-@click.option("--trials", default=18, help="The rival's. Choose it for about 15 minutes.")
+@click.option("--minutes", default=14.0, help="The rival's time.")
 @click.option("--seeds", default=3)
 @click.option("--share", default=0.25)
 @click.option("--out", required=True, type=click.Path(path_type=Path))
-def main(data: Path, trials: int, seeds: int, share: float, out: Path) -> None:
+def main(data: Path, minutes: float, seeds: int, share: float, out: Path) -> None:
     out.mkdir(parents=True, exist_ok=True)
     rows = []
     for seed in range(seeds):
@@ -74,7 +74,7 @@ def main(data: Path, trials: int, seeds: int, share: float, out: Path) -> None:
             subprocess.run(command, check=True, stdout=sys.stderr)
 
         if not stock_file.exists():
-            call("benchmarks.stock", "--trials", trials, "--out", stock_file)
+            call("benchmarks.stock", "--minutes", minutes, "--out", stock_file)
         stock = json.loads(stock_file.read_text())
         if not (run / "report.html").exists():
             seconds = share * max(trial["seconds"] for trial in stock["trials"])

@@ -3,7 +3,7 @@
 It shares segfront's space, split, loss, metrics and epochs, and reuses its actors. Ray is started
 privately, as segfront starts it. `benchmarks.side_by_side` runs it.
 
-python -m benchmarks.stock --data DIR --space FILE --trials 16 --out stock.json
+python -m benchmarks.stock --data DIR --space FILE --minutes 15 --out stock.json
 """
 
 import json
@@ -136,10 +136,10 @@ def train(config: dict, brief: Brief) -> dict:
 @click.command(help=__doc__)
 @click.option("--data", required=True)
 @click.option("--space", required=True)
-@click.option("--trials", default=16)
+@click.option("--minutes", default=15.0, help="Trials that are unfinished then do not count.")
 @click.option("--seed", default=0)
 @click.option("--out", required=True, type=click.Path(path_type=Path))
-def main(out: Path, **options: object) -> None:
+def main(out: Path, minutes: float, **options: object) -> None:
     started = time.time()
     brief = prepare(read_request(options, lambda: False), print)
     with connected(None), tempfile.TemporaryDirectory() as storage:
@@ -155,7 +155,7 @@ def main(out: Path, **options: object) -> None:
         results = tune.Tuner(
             tune.with_resources(tune.with_parameters(train, brief=brief), {"cpu": 1}),
             tune_config=tune.TuneConfig(
-                search_alg=searcher, num_samples=brief.settings.trials, reuse_actors=True
+                search_alg=searcher, num_samples=-1, time_budget_s=60 * minutes, reuse_actors=True
             ),
             run_config=tune.RunConfig(storage_path=storage, verbose=0),
         ).fit()
@@ -165,6 +165,7 @@ def main(out: Path, **options: object) -> None:
         {name: result.metrics[name] for name in brief.objectives}
         | {"seconds": result.metrics["ended"] - started, "config": result.config}
         for result in results
+        if "ended" in (result.metrics or {})
     ]
     out.write_text(json.dumps({"objectives": brief.objectives, "trials": rows}, indent=1))
 
