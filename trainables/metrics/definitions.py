@@ -25,8 +25,7 @@ def cpr(truth: Forms, prediction: Forms) -> float | None:
     """Branch paper, Eq. 7."""
     if not truth.area:
         return None
-    overlap = truth.unpack(truth.bits & prediction.bits)
-    return count_preserved(truth.components, prediction.components, overlap) / len(truth.components)
+    return count_preserved(truth.components, prediction.components) / len(truth.components)
 
 
 def boundary_f1(truth: Forms, prediction: Forms) -> float:
