@@ -132,6 +132,10 @@ def build_loss(candidate: Candidate, total: Callable[[Tensor], Tensor] = lambda 
     return loss
 
 
+def is_built_in(loss: str) -> bool:
+    return loss in _BUILT_IN
+
+
 def needs_skeleton(candidate: Candidate) -> bool:
     return candidate.topology_loss == "skeleton_recall"
 
@@ -156,4 +160,5 @@ def add_loss(name: str, function: Callable[[Tensor, Tensor, Tensor], Tensor]) ->
         return [mean * images, mean.new_full((), images)]
 
     _TERMS[name] = Term(sums, _mean)
-    LOSSES[name] = "Added by a plugin"
+    if name not in LOSSES:
+        LOSSES.append(name)

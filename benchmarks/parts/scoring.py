@@ -37,7 +37,7 @@ def measure(folder: Path) -> Iterator[Timing]:
             yield Timing(f"metric {name}", f"a tree, {side} px", best_of(scored))
 
     losses = {name: Candidate("unet", loss=name) for name in LOSSES}
-    for name in list(TOPOLOGY_LOSSES)[1:]:
+    for name in TOPOLOGY_LOSSES[1:]:
         losses[f"bce_dice + {name}"] = Candidate("unet", topology_loss=name)
     for side in (128, 256):
         target = torch.from_numpy(_tree(side)[0]).float().repeat(8, 1, 1, 1)

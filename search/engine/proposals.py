@@ -6,7 +6,7 @@ the stock samplers' repeats and impossible proposals, which are no part of the r
 
 import math
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict, dataclass, fields
+from dataclasses import dataclass, fields
 from functools import cache
 from typing import Any
 
@@ -56,19 +56,20 @@ class Proposals:
     def __init__(self, brief: Brief, earlier: Iterable[tuple[FrozenTrial, Trial]]) -> None:
         self._brief, self._space = brief, brief.space
         self._distributions = distributions_of(brief.space)
-        self._count = cache(self._try_count)
+        self._count = cache(count)
+        self._refused: set[Architecture] = set()
         self._tried: set[frozenset[tuple[str, Any]]] = set()
         self._numbers: list[int] = []  # By trial_id: the trial's number in the sampler's study.
         self._storage = optuna.storages.InMemoryStorage()
         earlier = list(earlier)
+        seed = (brief.settings.seed + len(earlier)) % 2**32  # A resumed search must draw anew.
+        self._by_params = brief.objectives[-1] == "params"
         self._study = optuna.create_study(
             storage=self._storage,
             directions=directions_of(brief.maximize),
-            sampler=self._sampler(resumed_at=len(earlier)),
+            sampler=self._sampler(seed),
         )
-        self._random = optuna.samplers.RandomSampler(
-            brief.settings.seed + len(earlier) & 0xFFFFFFFF
-        )
+        self._random = optuna.samplers.RandomSampler(seed)
         self._grid = iter(brief.space.grid()) if brief.settings.sampler == "grid" else None
         for frozen, trial in earlier:
             self._take(self._add(frozen.params, frozen.system_attrs), trial.params)
@@ -76,7 +77,7 @@ class Proposals:
 
     def price(self, cost: Cost) -> float:
         """The cost that the sampler and halving know: the last objective, or else the FLOPs."""
-        return max(cost.params, 1) if self._brief.objectives[-1] == "params" else cost.gflops
+        return max(cost.params, 1) if self._by_params else cost.gflops
 
     @property
     def cost_is_objective(self) -> bool:
@@ -109,15 +110,15 @@ class Proposals:
 
     def tell(self, trial: Trial) -> None:
         number, progress = self._numbers[trial.trial_id], trial.progress
-        self._storage.set_trial_user_attr(number, "progress", asdict(progress) | {"curve": []})
+        self._storage.set_trial_user_attr(number, "progress", vars(progress) | {"curve": []})
         if trial.status != "running":
             values = progress.rungs[-1]["values"] if trial.status == "completed" else None
             self._study.tell(number, values, STATES[trial.status])
 
-    def _sampler(self, resumed_at: int) -> BaseSampler:
+    def _sampler(self, stock_seed: int) -> BaseSampler:
         settings = self._brief.settings
-        if settings.sampler in STOCK_SAMPLERS:  # A resumed one must not draw the same again.
-            return STOCK_SAMPLERS[settings.sampler](seed=settings.seed + resumed_at & 0xFFFFFFFF)
+        if settings.sampler in STOCK_SAMPLERS:
+            return STOCK_SAMPLERS[settings.sampler](seed=stock_seed)
         return ParetoSampler(
             self._price_of,
             settings.seed,
@@ -126,7 +127,7 @@ class Proposals:
             allowed=self._is_workable,
             features=self._features,
             cost_keys=[field.name for field in fields(Architecture)],
-            max_cost=None if self._brief.objectives[-1] == "params" else settings.max_gflops,
+            max_cost=None if self._by_params else settings.max_gflops,
             cost_is_objective=self.cost_is_objective,
             prior=self._prior(),
         )
@@ -164,15 +165,16 @@ class Proposals:
         backbone = backbone_row(chosen["backbone"])
         return {"family": backbone.family, "size": backbone.params_m or None}
 
-    def _try_count(self, architecture: Architecture) -> Cost | None:
+    def _cost_of(self, chosen: Params) -> Cost | None:
+        architecture = architecture_of(self._space.complete(chosen))
+        if architecture in self._refused:
+            return None
         try:
-            return count(architecture)
+            return self._count(architecture)
         except UserError as error:
             print(f"Left out {architecture}: {error}")  # To the log.
+            self._refused.add(architecture)
             return None
-
-    def _cost_of(self, chosen: Params) -> Cost | None:
-        return self._count(architecture_of(self._space.complete(chosen)))
 
     def _fits(self, cost: Cost) -> bool:
         return cost.gflops <= (self._brief.settings.max_gflops or math.inf)
@@ -180,7 +182,7 @@ class Proposals:
     def _price_of(self, chosen: Params) -> float | None:
         cost = self._cost_of(chosen)
         # Where it can, the sampler applies the limit itself, and so learns from what exceeds it.
-        if cost is None or (self._brief.objectives[-1] == "params" and not self._fits(cost)):
+        if cost is None or (self._by_params and not self._fits(cost)):
             return None
         return self.price(cost)
 
@@ -216,7 +218,7 @@ class Proposals:
         asked = self._storage.get_trial(number)
         params = self._space.complete(asked.params)
         self._take(number, params)
-        return Proposal(asked, params, self._cost_of(params) or count(architecture_of(params)))
+        return Proposal(asked, params, self._count(architecture_of(params)))
 
     def _take(self, number: int, params: Params) -> None:
         self._numbers.append(number)

@@ -150,7 +150,8 @@ def test_an_added_loss_trains_and_splits_like_the_others():
         torch.testing.assert_close(value, (valid * (logits - target) ** 2).mean())
         assert_split_batch_is_exact(Candidate("unet", loss="squared", topology_loss="cl_dice"))
     finally:
-        del LOSSES["squared"], losses._TERMS["squared"]
+        LOSSES.remove("squared")
+        del losses._TERMS["squared"]
 
 
 @pytest.mark.parametrize("name", ["dice", "bcedice", "cl_dice"])

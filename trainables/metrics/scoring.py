@@ -82,4 +82,4 @@ def add_metric(
         return None if value is None else float(value)
 
     DEFINITIONS[name] = definition
-    METRICS[name] = Metric("Added by a plugin", higher_is_better)
+    METRICS[name] = Metric(higher_is_better)
