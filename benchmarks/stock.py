@@ -16,7 +16,7 @@ import click
 from search.engine.brief import Brief, prepare, read_request
 from search.engine.launcher import connected
 from search.engine.proposals import distributions_of
-from spaces.backbones import BACKBONES
+from spaces.backbones import backbone_row
 from spaces.candidate import Candidate
 from spaces.keys import candidate_of
 from trainables.data.masks import read_mask
@@ -53,7 +53,7 @@ def build(candidate: Candidate) -> object:
         "fpn": {"decoder_pyramid_channels": wide(256), "decoder_segmentation_channels": wide(128)},
         "deeplabv3plus": {"decoder_channels": wide(256)},
     }
-    encoder = f"tu-{BACKBONES[candidate.backbone].source}"
+    encoder = f"tu-{backbone_row(candidate.backbone).source}"
     weights = "imagenet" if candidate.pretrained else None
     return smp.create_model(candidate.head, encoder, weights, **widths[candidate.head])
 
