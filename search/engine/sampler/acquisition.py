@@ -1,9 +1,10 @@
 """What training a configuration is worth: expected hypervolume gain for its training time."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
 import numpy as np
+from optuna.distributions import FloatDistribution
 from scipy.special import ndtr
 
 from search.engine.sampler.encoding import HUNCH, LOG_COST, Encoding, Params
@@ -15,8 +16,11 @@ from search.engine.sampler.prior import Hunch
 
 # Guesses before any data, which the data soon overrides.
 COST_SLOPE = 0.3  # A costlier model is somewhat better.
-EDGE_PENALTY = 0.15  # People set a range around the values that they expect to work.
+# People set a range around the values that they expect to work. That holds less of a weight, which
+# trades one objective for another, than of a rate, which is searched on a log scale.
+EDGE_PENALTY, LOG_EDGE_PENALTY = 0.05, 0.15
 TIME_SLOPE = 0.7  # Training time grows more slowly than the cost.
+BOLDEST = 2.0
 
 
 class Acquisition:
@@ -37,16 +41,14 @@ class Acquisition:
         cost_sign: int,
         describe: Callable[[Params], Params],
         hunch: Hunch | None,
-        ranges: Sequence[str],
+        ranges: Mapping[str, FloatDistribution],
         boldness: float,
     ) -> None:
         self._objectives, self._cost_sign = objectives, cost_sign
-        self._describe, self._hunch, self._ranges, self._boldness = (
-            describe,
-            hunch,
-            ranges,
-            boldness,
-        )
+        self._describe, self._hunch, self._ranges = describe, hunch, ranges
+        # Where trials are judged early, a bad guess costs only its first rung.
+        halves = any(stage > 0 for record in records for stage in record.curve.readings)
+        self._boldness = BOLDEST if halves else boldness
         costs = np.array([record.curve.log_cost for record in records])
         seen, hints = self._rows([record.params for record in records], costs)
         sample, sample_hints = self._rows(pool, pool_costs)
@@ -135,7 +137,9 @@ class Acquisition:
 
     def _guess(self, x: np.ndarray, hints: dict[int, np.ndarray], column: int) -> np.ndarray:
         guess = COST_SLOPE * self._encoding.trend(x, LOG_COST)
-        guess -= EDGE_PENALTY * sum(self._encoding.trend(x, key) ** 2 for key in self._ranges)
+        for key, span in self._ranges.items():
+            penalty = LOG_EDGE_PENALTY if span.log else EDGE_PENALTY
+            guess -= penalty * self._encoding.trend(x, key) ** 2
         if self._hunch is None or column not in hints:
             return guess
         return guess / (1 + self._hunch.trust) + self._hunch.trust * hints[column]
@@ -157,11 +161,11 @@ class Acquisition:
 
 
 def boldness_for(configurations: float) -> float:
-    """From 1 for a hundred configurations to 2 for a million.
+    """From 1 for a hundred configurations to the boldest for a million.
 
     Expected gain looks one trial ahead, and misses what that trial teaches about all the others.
     """
-    return float(np.interp(np.log10(configurations), [2, 6], [1, 2]))
+    return float(np.interp(np.log10(configurations), [2, 6], [1, BOLDEST]))
 
 
 def _spread(scores: np.ndarray, variances: np.ndarray) -> float:

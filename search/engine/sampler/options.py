@@ -88,11 +88,11 @@ class Options:
         self.space, self._active, self._accept = space, active, accept
         axes = [choices_of(distribution) for distribution in space.values()]
         self.size = math.prod(math.inf if axis is None else float(len(axis)) for axis in axes)
-        self.ranges = [
-            key
+        self.ranges = {
+            key: own
             for key, own in space.items()
             if isinstance(own, FloatDistribution) and own.step is None and not own.single()
-        ]
+        }
         self._listed: list[tuple] | None = None
         if self.size <= MOST_LISTED:
             self._listed = list(itertools.product(*filter(None, axes)))
