@@ -24,7 +24,7 @@ class Clock:
     def __init__(self, started: float, used: float, budget: float | None) -> None:
         self._zero = started - used
         # Stopping the workers and writing the report come out of the budget too.
-        self._end = budget - min(20, 0.15 * budget) if budget else math.inf
+        self._end = budget - min(20, 0.15 * budget, 8 + budget / 100) if budget else math.inf
 
     @property
     def elapsed(self) -> float:
