@@ -1,89 +1,120 @@
-"""Checks the CUDA path with `trainables` alone: python -m benchmarks.gpu
+"""Times training on a CUDA device against a plain loop, with `trainables` alone.
 
-It compares bfloat16 with float32, the memory estimate with the real peak, and recovers from running
-out of memory. It exits with 1 if a check fails.
+python -m benchmarks.gpu [--compile]
+
+The plain loop has PyTorch's defaults (float32, with TF32 convolutions), cuDNN's autotuning, and
+pinned batches that are already resized. Ours also reads the cache and augments.
 """
 
-import gc
-import sys
+import math
 import tempfile
-from functools import partial
+import time
+from collections.abc import Callable
 from pathlib import Path
 
+import click
+import numpy as np
 import torch
 
+from search.cli.output import format_option, print_rows, say
 from spaces.candidate import Candidate
 from spaces.data_options import DataOptions
 from spaces.settings import Settings
 from trainables.data.dataset import load_dataset
 from trainables.data.demo import write_demo
-from trainables.models.flops import count
+from trainables.losses import build_loss
+from trainables.models.build import build_model
+from trainables.training.checkpoint import Checkpoint
 from trainables.training.group import Group
-from trainables.training.memory import CONTEXT_MB, estimate_mb, within_memory
-from trainables.training.rung import train_rung
+from trainables.training.loop import Loop
 from trainables.training.task import make_task
-from trainables.training.work import Outcome, Rung, Task
+from trainables.training.work import Rung, Task
 
 RESOLUTIONS = (256, 512)
 BACKBONES = ("resnet34", "mit_b0")
-EPOCHS = 12
-IOU_TOLERANCE = 0.03
+PHOTOS, EPOCHS = 270, 4
+Epoch = Callable[[], None]
 
 
-def train(task: Task, rung: Rung, group: Group) -> tuple[Outcome, float]:
-    """The outcome, and the most memory that torch held, in MB."""
-    gc.collect()
-    torch.cuda.empty_cache()
-    torch.cuda.reset_peak_memory_stats()
-    outcome = within_memory(partial(train_rung, task, group=group), rung)
-    return outcome, torch.cuda.max_memory_reserved() / 2**20
-
-
-def check(task: Task, candidate: Candidate, target: Path) -> list[tuple[bool, str]]:
-    device = torch.device("cuda", 0)
-    rung = Rung(0, candidate, EPOCHS, None, target)
-    exact, _ = train(task, rung, Group(device, float32=True))
-    fast, peak = train(task, rung, Group(device))
-    torch.cuda.set_per_process_memory_fraction(0.7 * peak / fast.gpu_mb, device)
-    squeezed, _ = train(task, rung, Group(device))
-    torch.cuda.set_per_process_memory_fraction(1.0, device)
-
-    iou = [outcome.final.columns["val_iou"] for outcome in (exact, fast, squeezed)]
-    speed = exact.curve[-2]["seconds"] / fast.curve[-2]["seconds"]
-    cost = count(candidate.architecture)
-    estimate = estimate_mb(candidate, cost.params, cost.activation_mb) - CONTEXT_MB
-    return [
-        (
-            abs(iou[0] - iou[1]) < IOU_TOLERANCE,
-            f"IoU {iou[1]:.3f} in bfloat16 and {iou[0]:.3f} in float32, at {speed:.2f}x the speed",
-        ),
-        (peak <= estimate <= 2.5 * peak, f"{estimate:.0f} MB estimated, {peak:.0f} MB at the peak"),
-        (
-            squeezed.micro_batches > 1 and abs(iou[2] - iou[1]) < 2 * IOU_TOLERANCE,
-            f"in 70% of that, {squeezed.micro_batches} micro-batches and IoU {iou[2]:.3f}",
-        ),
+def plain(task: Task, candidate: Candidate) -> Epoch:
+    model, loss_of = build_model(candidate.architecture, False).cuda(), build_loss(candidate)
+    optimizer, size = torch.optim.AdamW(model.parameters()), candidate.batch_size
+    arrays = (
+        task.arrays.images(candidate.resolution),
+        task.arrays.masks(candidate.resolution)[..., :1],
+    )
+    batches = [
+        [
+            (torch.from_numpy(array[rows]).permute(0, 3, 1, 2) / 255).contiguous().pin_memory()
+            for array in arrays
+        ]
+        for rows in np.resize(task.folds[0].train, (task.steps_per_epoch(size), size))
     ]
 
+    def epoch() -> None:
+        with torch.backends.cudnn.flags(enabled=True, benchmark=True):
+            for batch in batches:
+                images, masks = (part.cuda(non_blocking=True) for part in batch)
+                optimizer.zero_grad()
+                loss_of(model(images), masks, torch.ones_like(masks), None).backward()
+                optimizer.step()
 
-def main() -> int:
+    return epoch
+
+
+def ours(task: Task, candidate: Candidate, compiled: bool = False) -> Epoch:
+    rung = Rung(0, candidate, candidate.epochs, None, Path())
+    loop = Loop(task, rung, Checkpoint(), Group(torch.device("cuda", 0)))
+    if compiled:
+        loop.model.compile(dynamic=False)
+
+    def epoch() -> None:
+        loop.train_epoch(math.inf)
+        loop.end_epoch(1.0)
+
+    return epoch
+
+
+def seconds(epoch: Epoch) -> tuple[float, float]:
+    """What the first epoch takes beyond a later one, and the median later one."""
+    times = []
+    for _ in range(EPOCHS):
+        started = time.perf_counter()
+        epoch()
+        torch.cuda.synchronize()
+        times.append(time.perf_counter() - started)
+    later = float(np.median(times[1:]))
+    return times[0] - later, later
+
+
+@click.command(help=__doc__)
+@click.option("--compile", "compiled", is_flag=True, help="Add torch.compile to ours.")
+@format_option
+def main(compiled: bool, output_format: str) -> None:
     if not torch.cuda.is_available():
-        sys.exit("This check needs a CUDA device.")
-    print(torch.cuda.get_device_name(0))
-    torch.backends.cudnn.benchmark = True
-    passed = True
+        raise click.UsageError("This benchmark needs a CUDA device.")
+    say(f"{torch.cuda.get_device_name(0)}, torch {torch.__version__}")
+    rows = []
     with tempfile.TemporaryDirectory() as scratch:
-        folder = Path(scratch)
-        write_demo(folder / "data", 200, max(RESOLUTIONS), 0)
-        dataset = load_dataset(DataOptions(data=folder / "data"), print, RESOLUTIONS)
-        task, _ = make_task(dataset, RESOLUTIONS, Settings(), print)
-        for backbone in BACKBONES:
-            for resolution in RESOLUTIONS:
-                candidate = Candidate("unet", backbone, resolution, epochs=EPOCHS)
-                for good, finding in check(task, candidate, folder / "model"):
-                    print(f"{'ok' if good else 'FAILED':6} {backbone} {resolution}: {finding}")
-                    passed &= good
-    return 0 if passed else 1
+        write_demo(Path(scratch), PHOTOS, max(RESOLUTIONS), 0)
+        dataset = load_dataset(DataOptions(data=Path(scratch)), say, RESOLUTIONS)
+        task, _ = make_task(dataset, RESOLUTIONS, Settings(), say)
+    for candidate in [Candidate("unet", name, side) for name in BACKBONES for side in RESOLUTIONS]:
+        images = task.steps_per_epoch(candidate.batch_size) * candidate.batch_size
+        warm_up, own = seconds(ours(task, candidate, compiled))
+        _, theirs = seconds(plain(task, candidate))
+        rows.append(
+            {
+                "backbone": candidate.backbone,
+                "resolution": candidate.resolution,
+                "images_a_second": images / own,
+                "plain": images / theirs,
+                "speed_up": theirs / own,
+                "warm_up_seconds": warm_up,
+            }
+        )
+    print_rows(rows, output_format)
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()

@@ -21,6 +21,7 @@ from trainables.metrics.grid import to_grid
 from trainables.metrics.thresholds import logit, threshold_for_recall
 from trainables.outputs import OVERLAYS, PROBABILITIES, OutputFolder, Written
 from trainables.pictures import tinted
+from trainables.precision import full_float32
 from trainables.saved import ModelCard, load_saved
 
 Location = str | os.PathLike[str]
@@ -118,7 +119,8 @@ class Predictor:
         for side in self.resolutions:
             pixels = torch.from_numpy(np.stack([squares[side] for squares in photos]))
             images = pixels.to(self.device).permute(0, 3, 1, 2).float().div_(255)
-            outputs.append(self.module(images)[:, 0].cpu().numpy())
+            with full_float32():
+                outputs.append(self.module(images)[:, 0].cpu().numpy())
         largest = (self.resolutions[-1],) * 2
         return [
             np.mean([to_grid(logits, largest) for logits in scales], axis=0)

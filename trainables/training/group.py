@@ -1,13 +1,16 @@
 """The processes that train one candidate together. Usually there is only one."""
 
-from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any, TypeVar
 
 import torch
 import torch.distributed as distributed
 from torch import Tensor, nn
+
+from trainables.precision import full_float32
+from trainables.training import depthwise
 
 Item = TypeVar("Item")
 
@@ -21,32 +24,35 @@ class Group:
     size: int = 1
     float32: bool = False  # Even where bfloat16 is native.
 
+    @property
+    def on_gpu(self) -> bool:
+        return self.device.type == "cuda"
+
     @cached_property
     def has_bfloat16(self) -> bool:
         if self.float32:
             return False
-        if self.device.type == "cuda":
+        if self.on_gpu:
             return torch.cuda.is_bf16_supported(including_emulation=False)
         return bool(torch.cpu.get_capabilities().get("avx512_bf16"))
 
-    def precision(self, exact: bool = False) -> torch.autocast:
+    def precision(self, exact: bool = False) -> AbstractContextManager[object]:
         """bfloat16 where the device computes it natively, unless `exact`."""
-        enabled = self.has_bfloat16 and not exact
-        return torch.autocast(self.device.type, torch.bfloat16, enabled=enabled)
+        if exact:
+            return full_float32()
+        return torch.autocast(self.device.type, torch.bfloat16, enabled=self.has_bfloat16)
 
     def upload(self, tensor: Tensor) -> Tensor:
         """Copy to the device without waiting for the work that is queued there."""
-        if self.device.type == "cpu":
+        if not self.on_gpu:
             return tensor
         return tensor.pin_memory().to(self.device, non_blocking=True)
 
     def place(self, model: nn.Module) -> nn.Module:
-        if self.size > 1 and self.device.type == "cuda":
+        if self.size > 1 and self.on_gpu:
             model = nn.SyncBatchNorm.convert_sync_batchnorm(model)
-        if self.device.type == "cpu" and self.has_bfloat16:
-            for module in model.modules():
-                if _is_slow_in_bfloat16(module):
-                    module.forward = partial(_in_float32, module.forward)
+        if not self.on_gpu and self.has_bfloat16:
+            depthwise.speed_up(model)
         return model.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def parallel(self, model: nn.Module) -> nn.Module:
@@ -85,15 +91,3 @@ class Group:
                 copy = buffer.contiguous()
                 distributed.broadcast(copy, 0)
                 buffer.copy_(copy)
-
-
-def _is_slow_in_bfloat16(module: nn.Module) -> bool:
-    """oneDNN's bfloat16 gradients for these depthwise convolutions take three times as long."""
-    if not isinstance(module, nn.Conv2d) or module.groups == 1:
-        return False
-    return (module.kernel_size, module.stride, module.dilation) != ((3, 3), (1, 1), (1, 1))
-
-
-def _in_float32(forward: Callable[[Tensor], Tensor], maps: Tensor) -> Tensor:
-    with torch.autocast("cpu", enabled=False):
-        return forward(maps.float()).to(maps.dtype)

@@ -6,37 +6,17 @@ from dataclasses import replace
 
 import numpy as np
 import torch
-from torch import Tensor, nn
-from torch.nn.modules.batchnorm import _BatchNorm
-from torch.utils.checkpoint import checkpoint as recomputed
 
 from spaces.errors import SegfrontError
-from trainables.losses import build_loss
 from trainables.models.build import build_model, start_at_share
 from trainables.training.augment import draw_changes
 from trainables.training.batches import Batches
 from trainables.training.checkpoint import Checkpoint, Tensors
+from trainables.training.graphs import Replayed, is_replayable
 from trainables.training.group import Group
+from trainables.training.norms import MeanStatistics, window
+from trainables.training.step import Step
 from trainables.training.work import Rung, Task
-
-OPTIMIZERS = {"adamw": torch.optim.AdamW, "adam": torch.optim.Adam}
-STATISTICS_STEPS = (4, 30)  # The least and the most.
-
-
-class MicroBatched(nn.Module):
-    """Runs a batch in parts, and each part again during the backward pass.
-
-    Only one part's activations exist at a time, yet the loss sees the whole batch's logits. Adding
-    up gradients instead would change Dice, which is no sum over images.
-    """
-
-    def __init__(self, model: nn.Module, parts: int) -> None:
-        super().__init__()
-        self.model, self.parts = model, parts
-
-    def forward(self, images: Tensor) -> Tensor:
-        parts = images.tensor_split(self.parts)
-        return torch.cat([recomputed(self.model, part, use_reentrant=False) for part in parts])
 
 
 class Loop:
@@ -55,15 +35,13 @@ class Loop:
         self.batches = Batches(task.arrays, candidate, group)
         self.steps = task.steps_per_epoch(candidate.batch_size, state.fold)
         if candidate.epochs:
-            parts = rung.micro_batches
-            self._forward = group.parallel(
-                MicroBatched(self.model, parts) if parts > 1 else self.model
-            )
-            self._loss = build_loss(candidate, group.total)
-            self._optimizer = OPTIMIZERS[candidate.optimizer](
-                self.model.parameters(), weight_decay=candidate.weight_decay, fused=True
-            )
-            self._restore_moments()
+            self._step = Step(self.model, rung, group, state.moments)
+            alone = group.size == rung.micro_batches == 1
+            replays = group.on_gpu and alone and is_replayable(candidate)
+            self._take_step = Replayed(self._step) if replays else self._step
+            self._statistics = MeanStatistics(self.model)
+        if state.best_epoch and not state.best_weights:
+            state.best_weights = self._copy_weights()
         state.weights, state.moments = {}, {}
 
     @property
@@ -93,33 +71,25 @@ class Loop:
         if candidate.augment or candidate.multi_scale:
             changes = group.upload(draw_changes(candidate, order.size, rng)).view(*shape, -1)
 
-        norms = [module for module in self.model.modules() if isinstance(module, _BatchNorm)]
-        averaged_from = self.steps - self._statistics_steps()
-        self._forward.train()
+        slowed = candidate.learning_rate / self.learning_rate(state.epoch * self.steps)
+        averaged_from = self.steps - window(self.steps, slowed)
+        self.model.train()
         losses = torch.tensor(state.epoch_loss, device=group.device)
         while state.step < self.steps:
             step = state.step
-            for norm in norms:  # This momentum makes the running statistics a plain mean.
-                norm.momentum = 1 / max(1, step - averaged_from + 1)
             self._seed_dropout(int(seeds[step]) + group.rank)
-            self._optimizer.param_groups[0]["lr"] = self.learning_rate(
-                state.epoch * self.steps + step
-            )
+            self._step.learning_rate.fill_(self.learning_rate(state.epoch * self.steps + step))
             batch = self.batches.get(
                 order[step, own], None if changes is None else changes[step, own]
             )
-            with group.precision():
-                logits = self._forward(batch.images)
-            loss = self._loss(logits, batch.target, batch.valid, batch.skeleton)
-            loss.backward()
-            self._optimizer.step()
-            self._optimizer.zero_grad()
-            losses += loss.detach()
+            losses += self._take_step(batch)
             state.step += 1
+            self._statistics.add(state.step - averaged_from)
             if group.any(time.monotonic() > deadline):
                 break
         state.epoch_loss = self._finite("training", losses.item())
         state.epoch_seconds += time.monotonic() - started
+        self._statistics.install()
         group.share_buffers(self.model)
         return state.step == self.steps
 
@@ -139,44 +109,16 @@ class Loop:
 
     def checkpoint(self) -> Checkpoint:
         state = self.state
-        moments = {
-            f"{index}/{name}": tensor
-            for index, own in self._optimizer.state_dict()["state"].items()
-            for name, tensor in own.items()
-        }
         best_is_current = state.best_epoch == state.epoch and not state.step
         best = {} if best_is_current else state.best_weights
-        return replace(state, weights=self.model.state_dict(), moments=moments, best_weights=best)
-
-    def _statistics_steps(self) -> int:
-        """How many of an epoch's last steps give BatchNorm's statistics for validation.
-
-        The usual moving average lags so far behind fast-moving weights that early scores, which
-        halving relies on, are noise. The window widens as the learning rate falls.
-        """
-        slowed = self.candidate.learning_rate / self.learning_rate(self.state.epoch * self.steps)
-        wanted = max(STATISTICS_STEPS[0], self.steps // 3) * slowed
-        return round(min(wanted, STATISTICS_STEPS[1], self.steps))
+        weights, moments = self.model.state_dict(), self._step.moments()
+        return replace(state, weights=weights, moments=moments, best_weights=best)
 
     def _copy_weights(self) -> Tensors:
         return {name: tensor.clone() for name, tensor in self.model.state_dict().items()}
 
-    def _restore_moments(self) -> None:
-        state = self.state
-        if state.best_epoch and not state.best_weights:
-            state.best_weights = self._copy_weights()
-        parameters = list(self.model.parameters())
-        for key, saved in state.moments.items():
-            index, name = key.split("/")
-            parameter = parameters[int(index)]
-            # The fused step walks a parameter and its moments in memory order, so all must share
-            # one layout. `load_state_dict` would keep the file's.
-            like = saved.to(parameter.device) if name == "step" else parameter
-            self._optimizer.state[parameter][name] = torch.empty_like(like).copy_(saved)
-
     def _seed_dropout(self, seed: int) -> None:
-        on_gpu = self.group.device.type == "cuda"
-        (torch.cuda.manual_seed if on_gpu else torch.default_generator.manual_seed)(seed)
+        (torch.cuda.manual_seed if self.group.on_gpu else torch.default_generator.manual_seed)(seed)
 
     def _finite(self, kind: str, loss: float) -> float:
         if not math.isfinite(loss):

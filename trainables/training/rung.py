@@ -44,14 +44,13 @@ def train_rung(task: Task, rung: Rung, group: Group = CPU) -> Outcome:
         )
         if state.fold == len(task.folds):
             final = _finish(task, rung, state, group)
-    on_gpu = group.device.type == "cuda"
     return Outcome(
         trained=state.finished_folds[0]["epochs"] if state.fold else state.epoch,
         seconds=time.monotonic() - started,
         curve=curve,
         final=final,
         micro_batches=rung.micro_batches,
-        gpu_mb=torch.cuda.mem_get_info(group.device)[1] / 2**20 if on_gpu else None,
+        gpu_mb=torch.cuda.mem_get_info(group.device)[1] / 2**20 if group.on_gpu else None,
     )
 
 

@@ -73,7 +73,8 @@ def latency_ms(loop: Loop, image: int) -> float:
     loop.model.eval()
     for _ in range(7):
         started = time.perf_counter()
-        loop.model(images).cpu()
+        with loop.group.precision(exact=True):
+            loop.model(images).cpu()
         times.append(time.perf_counter() - started)
     return 1000 * statistics.median(times[2:])
 

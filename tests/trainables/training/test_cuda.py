@@ -1,0 +1,142 @@
+"""The CUDA path. These are skipped without a GPU."""
+
+import gc
+from functools import partial
+
+import numpy as np
+import pytest
+import torch
+from safetensors.torch import load_file
+
+from spaces.backbones import BACKBONES
+from spaces.candidate import Candidate
+from spaces.data_options import DataOptions
+from spaces.heads import HEADS
+from spaces.settings import Settings
+from tests import tiny
+from trainables.data.dataset import load_dataset
+from trainables.models.flops import count
+from trainables.predict import Predictor
+from trainables.training import loop
+from trainables.training.group import Group
+from trainables.training.memory import CONTEXT_MB, estimate_mb, within_memory
+from trainables.training.rung import train_rung
+from trainables.training.task import make_task
+from trainables.training.work import Rung
+
+pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
+GPU = Group(torch.device("cuda", 0))
+EXACT = Group(GPU.device, float32=True)
+PAIRS = [
+    *(("unet", backbone) for backbone in BACKBONES),
+    *(
+        (name, "resnet18" if head.takes_backbone else "none")
+        for name, head in HEADS.items()
+        if head.trains and name != "unet"
+    ),
+]
+
+
+@pytest.fixture(scope="module")
+def task(trees):
+    dataset = load_dataset(DataOptions(data=trees), tiny.silent)
+    return make_task(dataset, [64, 128, 512], Settings(), tiny.silent)[0]
+
+
+def train(task, candidate, path, group=GPU):
+    rung = Rung(0, candidate, candidate.epochs, None, path)
+    return within_memory(partial(train_rung, task, group=group), rung)
+
+
+def peak_mb(action):
+    gc.collect()
+    torch.cuda.empty_cache()
+    torch.cuda.reset_peak_memory_stats()
+    action()
+    return torch.cuda.max_memory_reserved() / 2**20
+
+
+@pytest.mark.parametrize("topology", ["none", "cl_dice", "skeleton_recall"])
+def test_a_graph_trains_the_weights_that_plain_steps_do(task, tmp_path, monkeypatch, topology):
+    monkeypatch.setattr(loop, "build_model", tiny.plain_network)
+    candidate = tiny.candidate(epochs=3, learning_rate=0.01, topology_loss=topology)
+    train(task, candidate, tmp_path / "graph", EXACT)
+    monkeypatch.setattr(loop, "is_replayable", lambda _: False)
+    train(task, candidate, tmp_path / "plain", EXACT)
+    weights = [load_file(tmp_path / name) for name in ("graph", "plain")]
+    torch.testing.assert_close(*weights, rtol=0, atol=1e-4)
+
+
+@pytest.mark.parametrize(("head", "backbone"), PAIRS)
+def test_every_head_and_backbone_can_be_replayed(task, tmp_path, monkeypatch, head, backbone):
+    """At so low a rate, rounding cannot part the runs, but a frozen batch or dropout would."""
+    candidate = tiny.candidate(head=head, backbone=backbone, resolution=128, learning_rate=1e-7)
+    replayed = train(task, candidate, tmp_path / "model").curve
+    monkeypatch.setattr(loop, "is_replayable", lambda _: False)
+    plain = train(task, candidate, tmp_path / "model").curve
+    for name in ("train_loss", "val_loss"):
+        expected = pytest.approx([row[name] for row in plain], rel=2e-3)
+        assert [row[name] for row in replayed] == expected
+
+
+def test_a_continued_trial_trains_the_weights_of_an_unbroken_one(task, tmp_path, monkeypatch):
+    monkeypatch.setattr(loop, "build_model", tiny.plain_network)
+    candidate = tiny.candidate(epochs=3, learning_rate=0.01)
+    train(task, candidate, tmp_path / "whole", EXACT)
+    train_rung(task, Rung(0, candidate, 1, None, tmp_path / "first"), EXACT)
+    train_rung(task, Rung(0, candidate, 3, tmp_path / "first", tmp_path / "rest"), EXACT)
+    weights = [load_file(tmp_path / name) for name in ("rest", "whole")]
+    torch.testing.assert_close(*weights, rtol=0, atol=1e-4)
+
+
+def test_an_untested_backbone_runs_its_python_at_every_step(task, tmp_path, monkeypatch):
+    steps = []
+
+    def watched(architecture, pretrained):
+        network = tiny.plain_network(architecture, pretrained)
+        network.register_forward_pre_hook(lambda module, _: steps.append(module.training))
+        return network
+
+    monkeypatch.setattr(loop, "build_model", watched)
+    train(task, tiny.candidate(backbone="regnety_002"), tmp_path / "model")
+    assert sum(steps) == 2 * task.steps_per_epoch(4)
+
+
+def test_a_network_learns_in_bfloat16_and_predicts_alike_on_the_cpu(task, trees, tmp_path):
+    candidate = tiny.candidate(epochs=15, learning_rate=0.01)
+    assert train(task, candidate, tmp_path / "model").final.columns["val_iou"] > 0.4
+    predictor, photo = Predictor.load(tmp_path / "model"), min(trees.glob("images/*"))
+    on_cpu = predictor.logits(photo)
+    np.testing.assert_allclose(predictor.to("cuda").logits(photo), on_cpu, atol=2e-4)
+
+
+@pytest.mark.parametrize(
+    ("head", "backbone"),
+    [
+        ("unet", "resnet34"),
+        ("unet", "mit_b2"),
+        ("unetplusplus", "efficientnet_b0"),
+        ("deeplabv3plus", "mobilenetv2"),
+        ("upernet", "swin_base"),
+        ("segformer", "mit_b0"),
+    ],
+)
+def test_the_memory_estimate_covers_the_peak(task, tmp_path, head, backbone):
+    candidate = Candidate(head, backbone, 512, epochs=3)
+    peak = peak_mb(lambda: train(task, candidate, tmp_path / "model"))
+    cost = count(candidate.architecture)
+    estimate = estimate_mb(candidate, cost.params, cost.activation_mb) - CONTEXT_MB
+    print(f"{head} {backbone}: {peak:.0f} MB of {estimate:.0f} estimated")
+    assert peak <= estimate <= 2.5 * peak
+
+
+def test_a_trial_that_runs_out_of_memory_finishes_in_micro_batches(task, tmp_path):
+    candidate = Candidate("unet", "resnet18", 512, epochs=3)
+    peak = peak_mb(lambda: train(task, candidate, tmp_path / "model"))
+    torch.cuda.empty_cache()
+    torch.cuda.set_per_process_memory_fraction(0.5 * peak * 2**20 / torch.cuda.mem_get_info()[1])
+    try:
+        outcome = train(task, candidate, tmp_path / "model")
+    finally:
+        torch.cuda.set_per_process_memory_fraction(1.0)
+    assert outcome.micro_batches > 1 and outcome.final

@@ -1,0 +1,72 @@
+"""One optimiser step: forward, loss, backward and update."""
+
+import torch
+from torch import Tensor, nn
+from torch.utils.checkpoint import checkpoint as recomputed
+
+from trainables.losses import build_loss
+from trainables.training.batches import Batch
+from trainables.training.checkpoint import Tensors
+from trainables.training.group import Group
+from trainables.training.work import Rung
+
+OPTIMIZERS = {"adamw": torch.optim.AdamW, "adam": torch.optim.Adam}
+
+
+class MicroBatched(nn.Module):
+    """Runs a batch in parts, and each part again during the backward pass.
+
+    Only one part's activations exist at a time, yet the loss sees the whole batch's logits. Adding
+    up gradients instead would change Dice, which is no sum over images.
+    """
+
+    def __init__(self, model: nn.Module, parts: int) -> None:
+        super().__init__()
+        self.model, self.parts = model, parts
+
+    def forward(self, images: Tensor) -> Tensor:
+        parts = images.tensor_split(self.parts)
+        return torch.cat([recomputed(self.model, part, use_reentrant=False) for part in parts])
+
+
+class Step:
+    """Trains `model` on a batch and returns the loss. It never waits for the device."""
+
+    def __init__(self, model: nn.Module, rung: Rung, group: Group, moments: Tensors) -> None:
+        candidate, parts = rung.candidate, rung.micro_batches
+        self._group = group
+        self._forward = group.parallel(MicroBatched(model, parts) if parts > 1 else model)
+        self._loss = build_loss(candidate, group.total)
+        # A tensor, so that a CUDA graph sees it change.
+        self.learning_rate = torch.tensor(candidate.learning_rate, device=group.device)
+        parameters = list(model.parameters())
+        self._optimizer = OPTIMIZERS[candidate.optimizer](
+            parameters,
+            self.learning_rate,
+            weight_decay=candidate.weight_decay,
+            fused=True,
+            capturable=group.on_gpu,
+        )
+        for key, saved in moments.items():
+            index, name = key.split("/")
+            parameter = parameters[int(index)]
+            # The fused step walks a parameter and its moments in memory order, so all must share
+            # one layout. `load_state_dict` would keep the file's.
+            like = saved.to(parameter.device) if name == "step" else parameter
+            self._optimizer.state[parameter][name] = torch.empty_like(like).copy_(saved)
+
+    def __call__(self, batch: Batch) -> Tensor:
+        with self._group.precision():
+            logits = self._forward(batch.images)
+        loss = self._loss(logits, batch.target, batch.valid, batch.skeleton)
+        loss.backward()
+        self._optimizer.step()
+        self._optimizer.zero_grad()
+        return loss.detach()
+
+    def moments(self) -> Tensors:
+        return {
+            f"{index}/{name}": tensor
+            for index, own in self._optimizer.state_dict()["state"].items()
+            for name, tensor in own.items()
+        }
