@@ -41,7 +41,8 @@ def apply_changes(planes: Tensor, changes: Tensor) -> Tensor:
     count, _, height, width = planes.shape
     warp, colour = changes[:, :6].view(count, 2, 3), changes[:, 6:].view(count, 3, 4)
     grid = functional.affine_grid(warp, list(planes.shape), align_corners=False)
-    planes = functional.grid_sample(planes, grid, padding_mode="reflection", align_corners=False)
+    # Interpolating would blur thin structures in training, while they stay sharp in use.
+    planes = functional.grid_sample(planes, grid, "nearest", "reflection", align_corners=False)
     pixels = torch.baddbmm(colour[:, :, 3:], colour[:, :, :3], planes[:, :3].flatten(2))
     planes[:, :3] = pixels.clamp_(0, 1).view(count, 3, height, width)
     return planes

@@ -20,6 +20,13 @@ def test_the_mask_moves_with_the_photo(seed, multi_scale):
     assert (changed[:, 0][changed[:, 3] < 0.01] < 0.2).all()
 
 
+def test_a_line_of_one_pixel_stays_sharp():
+    planes = torch.zeros(20, 4, 64, 64)
+    planes[..., ::8] = 1
+    changes = draw_changes(tiny.candidate(), 20, np.random.default_rng(0))
+    assert apply_changes(planes, changes)[:, 3].unique().tolist() == [0, 1]
+
+
 def test_multi_scale_alone_changes_no_colour_and_flips_nothing():
     candidate = tiny.candidate(augment=False, multi_scale=True)
     changes = draw_changes(candidate, 200, np.random.default_rng(0))
