@@ -132,10 +132,6 @@ def build_loss(candidate: Candidate, total: Callable[[Tensor], Tensor] = lambda 
     return loss
 
 
-def is_built_in(loss: str) -> bool:
-    return loss in _BUILT_IN
-
-
 def needs_skeleton(candidate: Candidate) -> bool:
     return candidate.topology_loss == "skeleton_recall"
 

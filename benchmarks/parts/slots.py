@@ -35,9 +35,9 @@ class Clocked:
         line = {"slot": os.getpid(), "start": time.time(), "bare": 0.0}
 
         def clocked(method: Callable, counts: Callable[[object], bool]) -> Callable:
-            def timed(self: object, argument: object) -> object:
+            def timed(self: object, *arguments: object) -> object:
                 started = time.perf_counter()
-                result = method(self, argument)
+                result = method(self, *arguments)
                 line["bare"] += (time.perf_counter() - started) * counts(self)
                 return result
 

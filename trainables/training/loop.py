@@ -12,9 +12,8 @@ from trainables.models.build import build_model, start_at_share
 from trainables.training.augment import draw_changes
 from trainables.training.batches import Batches
 from trainables.training.checkpoint import Checkpoint, Tensors
-from trainables.training.graphs import Replayed, is_replayable
 from trainables.training.group import Group
-from trainables.training.norms import MeanStatistics, window
+from trainables.training.norms import MeanStatistics
 from trainables.training.step import Step
 from trainables.training.work import Rung, Task
 
@@ -36,10 +35,6 @@ class Loop:
         self.steps = task.steps_per_epoch(candidate.batch_size, state.fold)
         if candidate.epochs:
             self._step = Step(self.model, rung, group, state.moments)
-            alone = group.size == rung.micro_batches == 1
-            replays = group.on_gpu and alone and is_replayable(candidate)
-            self._take_step = Replayed(self._step) if replays else self._step
-            self._statistics = MeanStatistics(self.model)
         if state.best_epoch and not state.best_weights:
             state.best_weights = self._copy_weights()
         state.weights, state.moments = {}, {}
@@ -72,24 +67,22 @@ class Loop:
             changes = group.upload(draw_changes(candidate, order.size, rng)).view(*shape, -1)
 
         slowed = candidate.learning_rate / self.learning_rate(state.epoch * self.steps)
-        averaged_from = self.steps - window(self.steps, slowed)
+        statistics = MeanStatistics(self.model, self.steps, slowed)
         self.model.train()
         losses = torch.tensor(state.epoch_loss, device=group.device)
         while state.step < self.steps:
             step = state.step
             self._seed_dropout(int(seeds[step]) + group.rank)
-            self._step.learning_rate.fill_(self.learning_rate(state.epoch * self.steps + step))
+            statistics.prepare(step)
             batch = self.batches.get(
                 order[step, own], None if changes is None else changes[step, own]
             )
-            losses += self._take_step(batch)
+            losses += self._step(batch, self.learning_rate(state.epoch * self.steps + step))
             state.step += 1
-            self._statistics.add(state.step - averaged_from)
             if group.any(time.monotonic() > deadline):
                 break
         state.epoch_loss = self._finite("training", losses.item())
         state.epoch_seconds += time.monotonic() - started
-        self._statistics.install()
         group.share_buffers(self.model)
         return state.step == self.steps
 

@@ -4,35 +4,20 @@ The usual moving average lags so far behind fast-moving weights that early score
 relies on, are noise.
 """
 
-import torch
 from torch import nn
 from torch.nn.modules.batchnorm import _BatchNorm
 
 WINDOW_STEPS = (4, 30)  # The least and the most.
 
 
-def window(steps: int, slowed: float) -> int:
-    """How many of an epoch's `steps` count: more, the more the learning rate has `slowed`."""
-    wanted = max(WINDOW_STEPS[0], steps // 3) * slowed
-    return round(min(wanted, WINDOW_STEPS[1], steps))
-
-
 class MeanStatistics:
-    """Each layer holds only its last batch's statistics: a CUDA graph cannot vary the momentum."""
+    """For an epoch of `steps`. More of them count, the more the learning rate has `slowed`."""
 
-    def __init__(self, model: nn.Module) -> None:
-        norms = [module for module in model.modules() if isinstance(module, _BatchNorm)]
-        for norm in norms:
-            norm.momentum = 1.0
-        pairs = [(norm.running_mean, norm.running_var) for norm in norms]
-        self._latest = [tensor for pair in pairs for tensor in pair if tensor is not None]
-        self._means = [tensor.clone() for tensor in self._latest]
+    def __init__(self, model: nn.Module, steps: int, slowed: float) -> None:
+        self._norms = [module for module in model.modules() if isinstance(module, _BatchNorm)]
+        wanted = max(WINDOW_STEPS[0], steps // 3) * slowed
+        self._first = steps - round(min(wanted, WINDOW_STEPS[1], steps))
 
-    def add(self, count: int) -> None:
-        """Take in the last batch as the `count`th of the window."""
-        if self._latest and count > 0:
-            torch._foreach_lerp_(self._means, self._latest, 1 / count)
-
-    def install(self) -> None:
-        if self._latest:
-            torch._foreach_copy_(self._latest, self._means)
+    def prepare(self, step: int) -> None:
+        for norm in self._norms:
+            norm.momentum = 1 / max(1, step - self._first + 1)

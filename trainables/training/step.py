@@ -37,15 +37,9 @@ class Step:
         self._group = group
         self._forward = group.parallel(MicroBatched(model, parts) if parts > 1 else model)
         self._loss = build_loss(candidate, group.total)
-        # A tensor, so that a CUDA graph sees it change.
-        self.learning_rate = torch.tensor(candidate.learning_rate, device=group.device)
         parameters = list(model.parameters())
         self._optimizer = OPTIMIZERS[candidate.optimizer](
-            parameters,
-            self.learning_rate,
-            weight_decay=candidate.weight_decay,
-            fused=True,
-            capturable=group.on_gpu,
+            parameters, weight_decay=candidate.weight_decay, fused=True
         )
         for key, saved in moments.items():
             index, name = key.split("/")
@@ -55,7 +49,8 @@ class Step:
             like = saved.to(parameter.device) if name == "step" else parameter
             self._optimizer.state[parameter][name] = torch.empty_like(like).copy_(saved)
 
-    def __call__(self, batch: Batch) -> Tensor:
+    def __call__(self, batch: Batch, learning_rate: float) -> Tensor:
+        self._optimizer.param_groups[0]["lr"] = learning_rate
         with self._group.precision():
             logits = self._forward(batch.images)
         loss = self._loss(logits, batch.target, batch.valid, batch.skeleton)

@@ -57,26 +57,21 @@ def peak_mb(action):
 
 
 @pytest.mark.parametrize("topology", ["none", "cl_dice", "skeleton_recall"])
-def test_a_graph_trains_the_weights_that_plain_steps_do(task, tmp_path, monkeypatch, topology):
+def test_the_losses_are_those_of_the_cpu(task, tmp_path, monkeypatch, topology):
     monkeypatch.setattr(loop, "build_model", tiny.plain_network)
     candidate = tiny.candidate(epochs=3, learning_rate=0.01, topology_loss=topology)
-    train(task, candidate, tmp_path / "graph", EXACT)
-    monkeypatch.setattr(loop, "is_replayable", lambda _: False)
-    train(task, candidate, tmp_path / "plain", EXACT)
-    weights = [load_file(tmp_path / name) for name in ("graph", "plain")]
-    torch.testing.assert_close(*weights, rtol=0, atol=1e-4)
+    on_gpu, on_cpu = (
+        [row["train_loss"] for row in train(task, candidate, tmp_path / "model", group).curve]
+        for group in (EXACT, Group(torch.device("cpu"), float32=True))
+    )
+    assert on_gpu == pytest.approx(on_cpu, rel=0.01)
 
 
 @pytest.mark.parametrize(("head", "backbone"), PAIRS)
-def test_every_head_and_backbone_can_be_replayed(task, tmp_path, monkeypatch, head, backbone):
-    """At so low a rate, rounding cannot part the runs, but a frozen batch or dropout would."""
-    candidate = tiny.candidate(head=head, backbone=backbone, resolution=128, learning_rate=1e-7)
-    replayed = train(task, candidate, tmp_path / "model").curve
-    monkeypatch.setattr(loop, "is_replayable", lambda _: False)
-    plain = train(task, candidate, tmp_path / "model").curve
-    for name in ("train_loss", "val_loss"):
-        expected = pytest.approx([row[name] for row in plain], rel=2e-3)
-        assert [row[name] for row in replayed] == expected
+def test_every_head_and_backbone_learns(task, tmp_path, head, backbone):
+    candidate = tiny.candidate(head=head, backbone=backbone, resolution=128, epochs=6)
+    curve = train(task, candidate, tmp_path / "model").curve
+    assert curve[-1]["train_loss"] < curve[0]["train_loss"]
 
 
 def test_a_continued_trial_trains_the_weights_of_an_unbroken_one(task, tmp_path, monkeypatch):
@@ -87,19 +82,6 @@ def test_a_continued_trial_trains_the_weights_of_an_unbroken_one(task, tmp_path,
     train_rung(task, Rung(0, candidate, 3, tmp_path / "first", tmp_path / "rest"), EXACT)
     weights = [load_file(tmp_path / name) for name in ("rest", "whole")]
     torch.testing.assert_close(*weights, rtol=0, atol=1e-4)
-
-
-def test_an_untested_backbone_runs_its_python_at_every_step(task, tmp_path, monkeypatch):
-    steps = []
-
-    def watched(architecture, pretrained):
-        network = tiny.plain_network(architecture, pretrained)
-        network.register_forward_pre_hook(lambda module, _: steps.append(module.training))
-        return network
-
-    monkeypatch.setattr(loop, "build_model", watched)
-    train(task, tiny.candidate(backbone="regnety_002"), tmp_path / "model")
-    assert sum(steps) == 2 * task.steps_per_epoch(4)
 
 
 def test_a_network_learns_in_bfloat16_and_predicts_alike_on_the_cpu(task, trees, tmp_path):
