@@ -2,13 +2,15 @@
 
 python -m benchmarks.side_by_side --data DIR --seeds 3 --out FOLDER
 
-For each seed the rival runs first. segfront then gets `--share` of the rival's time. Finished runs
-in FOLDER are reused.
+For each seed the rival runs first. segfront then gets `--share` of the rival's time. Each starts from
+an empty cache. Finished runs in FOLDER are reused.
 """
 
 import json
+import os
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import click
@@ -71,7 +73,9 @@ def main(data: Path, minutes: float, seeds: int, share: float, out: Path) -> Non
         def call(module: str, *options: object, seed: int = seed) -> None:
             common = ("--data", data, "--space", SPACE, "--seed", seed)
             command = [sys.executable, "-m", module, *map(str, (*common, *options))]
-            subprocess.run(command, check=True, stdout=sys.stderr)
+            with tempfile.TemporaryDirectory() as cache:
+                environment = os.environ | {"SEGFRONT_CACHE": cache}
+                subprocess.run(command, check=True, stdout=sys.stderr, env=environment)
 
         if not stock_file.exists():
             call("benchmarks.stock", "--minutes", minutes, "--out", stock_file)
