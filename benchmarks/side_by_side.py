@@ -2,8 +2,8 @@
 
 python -m benchmarks.side_by_side --data DIR --seeds 3 --out FOLDER
 
-For each seed the rival runs first. segfront then gets `--share` of the rival's time. Each starts from
-an empty cache. Finished runs in FOLDER are reused.
+For each seed the rival runs first. segfront then gets `--share` of the rival's time. Each starts
+from an empty cache. Finished runs in FOLDER are reused.
 """
 
 import json

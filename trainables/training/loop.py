@@ -13,7 +13,7 @@ from trainables.training.augment import draw_changes
 from trainables.training.batches import Batches
 from trainables.training.checkpoint import Checkpoint, Tensors
 from trainables.training.group import Group
-from trainables.training.norms import MeanStatistics
+from trainables.training.norms import Norms, window
 from trainables.training.step import Step
 from trainables.training.work import Rung, Task
 
@@ -31,6 +31,7 @@ class Loop:
         else:
             start_at_share(model, task.foreground_share)
         self.model = group.place(model)
+        self.norms = Norms(self.model)
         self.batches = Batches(task.arrays, candidate, group)
         self.steps = task.steps_per_epoch(candidate.batch_size, state.fold)
         if candidate.epochs:
@@ -67,13 +68,13 @@ class Loop:
             changes = group.upload(draw_changes(candidate, order.size, rng)).view(*shape, -1)
 
         slowed = candidate.learning_rate / self.learning_rate(state.epoch * self.steps)
-        statistics = MeanStatistics(self.model, self.steps, slowed)
+        averaged_from = self.steps - window(self.steps, slowed)
         self.model.train()
         losses = torch.tensor(state.epoch_loss, device=group.device)
         while state.step < self.steps:
             step = state.step
             self._seed_dropout(int(seeds[step]) + group.rank)
-            statistics.prepare(step)
+            self.norms.expect(step + 1 - averaged_from)
             batch = self.batches.get(
                 order[step, own], None if changes is None else changes[step, own]
             )

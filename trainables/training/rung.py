@@ -12,7 +12,7 @@ from trainables.saved import ModelCard, save_model
 from trainables.training.checkpoint import Checkpoint, load_checkpoint, save_checkpoint
 from trainables.training.group import Group
 from trainables.training.loop import Loop
-from trainables.training.validation import latency_ms, score_images, validate
+from trainables.training.validation import judge, latency_ms, score_images, validate
 from trainables.training.work import Final, Outcome, Rung, Task
 
 CPU = Group(torch.device("cpu"))
@@ -60,7 +60,8 @@ def _train(loop: Loop, rung: Rung, deadline: float) -> list[dict[str, Any]]:
         started = time.monotonic()
         ends_rung = state.epoch + 1 == rung.stop_epoch
         names = task.rung_metrics if ends_rung or rung.score_every_epoch else ()
-        validation = validate(loop, task.folds[state.fold].val, names, rung.micro_batches)
+        check = judge if names and state.epoch + 1 < loop.candidate.epochs else validate
+        validation = check(loop, task.folds[state.fold].val, names, rung.micro_batches)
         rows.append(
             {
                 "epoch": state.epoch + 1,

@@ -3,7 +3,7 @@
 import statistics
 import time
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -15,6 +15,7 @@ from trainables.metrics.scoring import Scores, Truth, score
 from trainables.metrics.thresholds import recall_curve
 from trainables.training.batches import Batch
 from trainables.training.loop import Loop
+from trainables.training.norms import window
 
 LOGIT_BINS = 128
 LOGIT_LIMIT = 16
@@ -50,6 +51,23 @@ def validate(loop: Loop, indices: np.ndarray, names: Sequence[str], parts: int) 
     hits, false_alarms = loop.group.total(shares).flip(1).cumsum(1)
     swept_iou = (hits / (hits[-1] + false_alarms).clamp(min=1e-9)).max().item()
     return Validation(mean_loss, swept_iou, loop.group.gather(images))
+
+
+def judge(loop: Loop, indices: np.ndarray, names: Sequence[str], parts: int) -> Validation:
+    """`validate` for a trial that is halfway, with BatchNorm's statistics measured anew.
+
+    Even those of the last steps are stale enough to halve an early IoU. The loss still uses them,
+    since it chooses the best epoch, which must not depend on where a trial was judged.
+    """
+    loss, task, group = validate(loop, indices, (), parts).loss, loop.task, loop.group
+    train = np.random.default_rng(task.seed).permutation(task.folds[loop.state.fold].train)
+    pieces = (
+        piece
+        for rows in np.resize(train, (window(loop.steps), loop.candidate.batch_size))
+        for piece in loop.batches.get(rows).images.tensor_split(parts * group.size)
+    )
+    with loop.norms.measured_on(pieces, group.precision()):
+        return replace(validate(loop, indices, names, parts), loss=loss)
 
 
 def score_images(

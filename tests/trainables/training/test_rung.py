@@ -9,7 +9,7 @@ from safetensors.torch import load_file
 from spaces.errors import SegfrontError
 from tests import tiny
 from trainables.predict import Predictor
-from trainables.training import loop, rung
+from trainables.training import loop
 from trainables.training.group import Group
 from trainables.training.memory import within_memory
 from trainables.training.rung import train_rung
@@ -58,9 +58,28 @@ def test_a_network_learns_the_demo_trees(task, tmp_path):
     assert outcome.curve[-1]["val_swept_iou"] > outcome.curve[0]["val_swept_iou"] + 0.2
 
 
+def test_a_halfway_score_does_not_depend_on_stale_statistics(task, tmp_path, monkeypatch):
+    def halfway():
+        piece = Rung(0, tiny.candidate(learning_rate=0.01), 1, None, tmp_path / "piece")
+        return train_rung(task, piece).curve[0]
+
+    def spoiling(self, deadline):
+        ended = real(self, deadline)
+        for name, buffer in self.model.named_buffers():
+            if name.endswith("running_var"):
+                buffer *= 100
+        return ended
+
+    usual, real = halfway(), loop.Loop.train_epoch
+    monkeypatch.setattr(loop.Loop, "train_epoch", spoiling)
+    spoiled = halfway()
+    assert spoiled["val_loss"] != usual["val_loss"]
+    assert spoiled["val_swept_iou"] == usual["val_swept_iou"]
+
+
 def test_early_stopping_keeps_the_weights_of_the_best_epoch(task, tmp_path, monkeypatch):
-    losses, real = iter([0.5, 0.3, 0.4, 0.35, 0.1]), rung.validate
-    monkeypatch.setattr(rung, "validate", lambda *args: replace(real(*args), loss=next(losses)))
+    losses, real = iter([0.5, 0.3, 0.4, 0.35, 0.1]), loop.Loop.end_epoch
+    monkeypatch.setattr(loop.Loop, "end_epoch", lambda self, _: real(self, next(losses)))
     candidate = tiny.candidate(epochs=9, patience=2)
     outcome, _, model, _ = in_pieces(task, candidate, tmp_path, (2, 3, 9))
     assert outcome.trained == 4
