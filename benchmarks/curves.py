@@ -28,20 +28,16 @@ SCORES = ("swept_iou", "iou", "ts_iou", "cpr")
 def command(data: Path, out: Path, epochs: int) -> None:
     import torch
 
+    from benchmarks.tasks import task_of
     from spaces.candidate import Candidate
-    from spaces.data_options import DataOptions
-    from spaces.settings import Settings
-    from trainables.data.dataset import load_dataset
     from trainables.models.flops import count
     from trainables.training.rung import train_rung
-    from trainables.training.task import make_task
     from trainables.training.work import Rung
 
     torch.set_num_threads(1)
-    dataset = load_dataset(DataOptions(data=data), click.echo)
-    task, _ = make_task(dataset, RESOLUTIONS, Settings(), click.echo)
+    task = task_of(data, RESOLUTIONS)
     task = replace(task, metrics=task.rung_metrics)
-    click.echo(f"{task.steps_per_epoch(Candidate.batch_size)} steps an epoch")
+    click.echo(f"{task.steps_per_epoch(Candidate('unet'))} steps an epoch")
     grid = itertools.product(HEADS, BACKBONES, RESOLUTIONS, RECIPES)
     with out.open("w", newline="", buffering=1) as file, tempfile.TemporaryDirectory() as scratch:
         writer = csv.writer(file, lineterminator="\n")

@@ -16,18 +16,15 @@ import click
 import numpy as np
 import torch
 
+from benchmarks.tasks import task_of
 from search.cli.output import format_option, print_rows, say
 from spaces.candidate import Candidate
-from spaces.data_options import DataOptions
-from spaces.settings import Settings
-from trainables.data.dataset import load_dataset
 from trainables.data.demo import write_demo
 from trainables.losses import build_loss
 from trainables.models.build import build_model
 from trainables.training.checkpoint import Checkpoint
 from trainables.training.group import Group
 from trainables.training.loop import Loop
-from trainables.training.task import make_task
 from trainables.training.work import Rung, Task
 
 RESOLUTIONS = (256, 512)
@@ -48,7 +45,7 @@ def plain(task: Task, candidate: Candidate) -> Epoch:
             (torch.from_numpy(array[rows]).permute(0, 3, 1, 2) / 255).contiguous().pin_memory()
             for array in arrays
         ]
-        for rows in np.resize(task.folds[0].train, (task.steps_per_epoch(size), size))
+        for rows in np.resize(task.folds[0].train, (task.steps_per_epoch(candidate), size))
     ]
 
     def epoch() -> None:
@@ -97,10 +94,9 @@ def main(compiled: bool, output_format: str) -> None:
     rows = []
     with tempfile.TemporaryDirectory() as scratch:
         write_demo(Path(scratch), PHOTOS, max(RESOLUTIONS), 0)
-        dataset = load_dataset(DataOptions(data=Path(scratch)), say, RESOLUTIONS)
-        task, _ = make_task(dataset, RESOLUTIONS, Settings(), say)
+        task = task_of(Path(scratch), RESOLUTIONS)
     for candidate in [Candidate("unet", name, side) for name in BACKBONES for side in RESOLUTIONS]:
-        images = task.steps_per_epoch(candidate.batch_size) * candidate.batch_size
+        images = task.steps_per_epoch(candidate) * candidate.batch_size
         warm_up, own = seconds(ours(task, candidate, compiled))
         _, theirs = seconds(plain(task, candidate))
         rows.append(

@@ -141,7 +141,7 @@ def train(config: dict, brief: Brief) -> dict:
 @click.option("--out", required=True, type=click.Path(path_type=Path))
 def main(out: Path, minutes: float, **options: object) -> None:
     started = time.time()
-    brief = prepare(read_request(options, lambda: False), print)
+    brief = prepare(read_request(options), print)
     with connected(None), tempfile.TemporaryDirectory() as storage:
         from ray import tune
         from ray.tune.search.optuna import OptunaSearch

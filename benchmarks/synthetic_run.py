@@ -8,7 +8,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import yaml
 
-from search.results.folder import FORMAT_VERSION, load_run
+from search.results.folder import load_run
+from search.results.formats import FORMAT_VERSION, added_columns
 from search.results.front import front_of
 from spaces.candidate import Architecture, Candidate
 from spaces.metrics import METRICS, STANDARD
@@ -87,7 +88,9 @@ def add_pictures(folder: Path, size: int, architecture: Architecture | None = No
 
 
 def _arrow(columns: dict) -> pa.Table:
-    return pa.table({name: pa.array(values, from_pandas=True) for name, values in columns.items()})
+    arrays = {name: pa.array(values, from_pandas=True) for name, values in columns.items()}
+    unset = {key: kind for key, kind in added_columns("trials").items() if key in arrays}
+    return pa.table(arrays | {key: arrays[key].cast(kind) for key, kind in unset.items()})
 
 
 def _trials(rng: np.random.Generator, count: int) -> tuple[dict, np.ndarray]:

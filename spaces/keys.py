@@ -1,16 +1,18 @@
 """The keys of a space file: what each accepts, and when it applies."""
 
+import re
 from collections.abc import Callable, Iterable, Mapping
 from typing import Annotated, Any
 
 from pydantic import Field, TypeAdapter, ValidationError
 
 from spaces.backbones import backbone_name
-from spaces.candidate import NO_BACKBONE, Architecture, Candidate
+from spaces.candidate import ARCHITECTURE_KEYS, Architecture, Candidate
 from spaces.errors import UserError
 from spaces.heads import HEADS, head_name
 from spaces.losses import LOSSES, TOPOLOGY_LOSSES
 from spaces.names import lookup
+from spaces.pairs import LARGEST_SCALE
 
 Value = str | int | float | bool
 Params = Mapping[str, Any]
@@ -33,33 +35,47 @@ def _named(kind: str, table: Iterable[str]) -> Callable[[str], Value]:
 
 
 read_flag = _typed(bool)
+_read_share = _typed(float, gt=0, le=LARGEST_SCALE)
+
+
+def read_scale(text: str) -> Value:
+    """A number, or a fraction such as 1/3."""
+    if parts := re.fullmatch(r"(\d{1,9}) */ *([1-9]\d{0,8})", text.strip()):
+        text = str(int(parts[1]) / int(parts[2]))
+    return _read_share(text)
+
 
 READERS: dict[str, Callable[[str], Value]] = {
     "head": head_name,
     "backbone": backbone_name,
     "resolution": _typed(int, ge=32, le=4096),
     "decoder_width": _typed(float, gt=0, le=4),
+    "scale": read_scale,
+    "crop": _typed(int, ge=16, le=4096),
+    "depth": _typed(int, ge=2, le=7),
     "pretrained": read_flag,
     "loss": _named("loss", LOSSES),
     "dice_weight": _typed(float, ge=0, le=1),
     "topology_loss": _named("topology loss", TOPOLOGY_LOSSES),
     "topology_weight": _typed(float, ge=0, le=10),
-    "optimizer": _named("optimizer", ("adamw", "adam")),
+    "optimizer": _named("optimizer", ("adamw", "adam", "muon")),
     "learning_rate": _typed(float, gt=0, allow_inf_nan=False),
     "weight_decay": _typed(float, ge=0, le=1),
-    "schedule": _named("schedule", ("cosine", "constant")),
+    "schedule": _named("schedule", ("cosine", "trapezoid", "constant")),
     "batch_size": _typed(int, ge=1, le=4096),
     "epochs": _typed(int, ge=1, le=100_000),
+    "steps": _typed(int, ge=1, le=10_000_000),
     "patience": _typed(int, ge=1),
     "augment": read_flag,
     "multi_scale": read_flag,
+    "rotate": read_flag,
 }
 
-# Each resolution has its own decoded arrays and each architecture its own FLOPs count, so
-# those keys take lists only.
+# Each resolution and scale has its own decoded arrays and each architecture its own FLOPs count,
+# so those keys take lists only.
 RANGE_KEYS = (
     "dice_weight", "topology_weight", "learning_rate", "weight_decay",
-    "batch_size", "epochs", "patience",
+    "batch_size", "epochs", "steps", "patience",
 )  # fmt: skip
 
 
@@ -67,10 +83,14 @@ def applicable(params: Params) -> dict[str, Any]:
     """`params` without the keys that have no effect, given the others."""
     head = HEADS[params["head"]]
     if not head.trains:
-        return {"head": params["head"], "resolution": params["resolution"]}
-    idle = set()
+        return {key: params[key] for key in ("head", "resolution", "scale") if params[key]}
+    idle = {key for key, value in params.items() if value is None}
+    if params["scale"] is None:
+        idle.add("crop")
+    if not params["augment"]:
+        idle.add("rotate")
     if not head.takes_backbone:
-        idle |= {"backbone", "pretrained"}
+        idle |= {"backbone", "pretrained"} | (set() if head.depths else {"depth"})
     if params["loss"] != "bce_dice":
         idle.add("dice_weight")
     if params["topology_loss"] == "none":
@@ -84,9 +104,4 @@ def candidate_of(params: Params) -> Candidate:
 
 
 def architecture_of(params: Params) -> Architecture:
-    return Architecture(
-        params["head"],
-        params.get("backbone", NO_BACKBONE),
-        params["resolution"],
-        params.get("decoder_width", 1.0),
-    )
+    return Architecture(**{key: params[key] for key in ARCHITECTURE_KEYS if key in params})

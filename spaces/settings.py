@@ -57,7 +57,9 @@ class Settings(BaseModel):
     max_gflops: Positive | None = None
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
     folds: Annotated[int, Field(ge=2, le=20)] | None = None
-    eval_size: Annotated[Annotated[int, Field(ge=32)] | Literal["native", "trial"], AnyCase] = 1024
+    eval_size: Annotated[Annotated[int, Field(ge=32)] | Literal["native", "trial"], AnyCase] = (
+        "native"
+    )
     thin_width: Annotated[Annotated[int, Field(ge=2, le=99)] | Literal["auto"], AnyCase] = "auto"
     metrics: Names = ()
     keep_models: Annotated[Literal["front", "all"], AnyCase] = "front"

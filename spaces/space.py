@@ -10,6 +10,8 @@ from spaces.keys import Params, Value, applicable, architecture_of
 from spaces.pairs import why_not
 
 MAX_GRID = 100_000
+FAMILY = "family"  # The key by which a sampler chooses among a space's families.
+SHAPE_KEYS = ("head", "backbone", "resolution", "scale", "crop", "depth")
 
 
 @dataclass(frozen=True)
@@ -18,12 +20,22 @@ class Range:
     high: float
     log: bool = False
 
+    def __contains__(self, value: Any) -> bool:
+        return bool(self.low <= value <= self.high)
+
+
+Entry = tuple[Value | None, ...] | Range
+UNSET: Entry = (None,)
+
 
 @dataclass(frozen=True)
 class Space:
-    """Every key of a candidate. A fixed key is a choice of one."""
+    """Every key of a candidate. A fixed key is a choice of one.
 
-    keys: Mapping[str, tuple[Value, ...] | Range]
+    A sampler has `chosen` values for the keys that vary; `complete` makes them a trial's `params`.
+    """
+
+    keys: Mapping[str, Entry]
     # The only (head, backbone) pairs to try, for a space that is no full product.
     pairs: frozenset[tuple[str, str]] = frozenset()
     # Defaults for the run's options, such as a paper's protocol.
@@ -44,10 +56,17 @@ class Space:
 
     def complete(self, chosen: Params) -> dict[str, Any]:
         """The applicable keys, from those in `chosen` and the fixed ones."""
-        return applicable({key: chosen.get(key, self.choices(key)[0]) for key in self.keys})
+        values = {key: self.choices(key)[0] for key in self.keys}
+        return applicable(values | {key: chosen[key] for key in self.varying if key in chosen})
 
-    def why_not(self, params: Params, workers: int = 1) -> str | None:
-        """Why complete `params` cannot be trained by `workers` processes, if they cannot."""
+    def active(self, chosen: Params) -> dict[str, Any]:
+        """The part of `chosen` that has an effect."""
+        params = self.complete(chosen)
+        return {key: chosen[key] for key in self.varying if key in chosen and key in params}
+
+    def why_not(self, chosen: Params, workers: int = 1) -> str | None:
+        """Why `chosen` cannot be trained by `workers` processes, if it cannot."""
+        params = self.complete(chosen)
         architecture = architecture_of(params)
         pair = (architecture.head, architecture.backbone)
         if self.pairs and "backbone" in params and pair not in self.pairs:
@@ -58,14 +77,13 @@ class Space:
         return why_not(architecture, batch_size // workers)
 
     def shapes(self) -> Iterator[dict[str, Any]]:
-        """Params for each head, backbone and resolution, at the largest batch."""
-        names = ("head", "backbone", "resolution")
-        batch_size = max(self.choices("batch_size"))
-        for values in itertools.product(*map(self.choices, names)):
-            yield self.complete(dict(zip(names, values, strict=True), batch_size=batch_size))
+        """A choice for each combination of `SHAPE_KEYS`: at the largest batch, and pretrained."""
+        most = {key: max(self.choices(key)) for key in ("batch_size", "pretrained")}
+        for values in itertools.product(*map(self.choices, SHAPE_KEYS)):
+            yield dict(zip(SHAPE_KEYS, values, strict=True), **most)
 
     def grid(self) -> list[dict[str, Any]]:
-        """Every distinct configuration."""
+        """Every distinct choice."""
         size = 1
         for key, entry in self.keys.items():
             if isinstance(entry, Range):
@@ -74,7 +92,7 @@ class Space:
         if size > MAX_GRID:
             raise UserError(f"The grid has {size:,} points; the limit is {MAX_GRID:,}.")
         points = (
-            self.complete(dict(zip(self.keys, values, strict=True)))
+            self.active(dict(zip(self.keys, values, strict=True)))
             for values in itertools.product(*map(self.choices, self.keys))
         )
         return list({tuple(point.items()): point for point in points}.values())
@@ -85,8 +103,79 @@ class Space:
         for key, entry in self.keys.items():
             if isinstance(entry, Range):
                 written[key] = asdict(entry)
-            else:
+            elif entry != UNSET:
                 written[key] = list(entry) if len(entry) > 1 else entry[0]
         if self.pairs:
             written["pairs"] = [f"{head}/{backbone}" for head, backbone in sorted(self.pairs)]
         return written
+
+
+@dataclass(frozen=True)
+class Union(Space):
+    """Named families of candidates, each a space of its own.
+
+    `keys` has `FAMILY`, and all the values of each key that varies within some family. So what a
+    sampler learns about a scale in one family carries over to the others.
+    """
+
+    families: Mapping[str, Space] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, families: Mapping[str, Space], options: Mapping[str, Any]) -> "Union":
+        varying: dict[str, list[Entry]] = {}
+        for family in families.values():
+            for key in family.varying:
+                varying.setdefault(key, []).append(family.keys[key])
+        keys = {FAMILY: tuple(families), **{key: _joined(key, varying[key]) for key in varying}}
+        return cls(keys, options=options, families=families)
+
+    def complete(self, chosen: Params) -> dict[str, Any]:
+        return self._family(chosen).complete(chosen)
+
+    def active(self, chosen: Params) -> dict[str, Any]:
+        name = {FAMILY: chosen[FAMILY]} if len(self.families) > 1 else {}
+        return name | self._family(chosen).active(chosen)
+
+    def why_not(self, chosen: Params, workers: int = 1) -> str | None:
+        family = self._family(chosen)
+        for key, value in family.active(chosen).items():
+            if value not in family.keys[key]:
+                return f"its family has no {key} of {value}"
+        return family.why_not(chosen, workers)
+
+    def shapes(self) -> Iterator[dict[str, Any]]:
+        return ({FAMILY: name, **s} for name, own in self.families.items() for s in own.shapes())
+
+    def grid(self) -> list[dict[str, Any]]:
+        return [{FAMILY: name, **p} for name, own in self.families.items() for p in own.grid()]
+
+    def as_written(self) -> dict[str, Any]:
+        written = {name: family.as_written() for name, family in self.families.items()}
+        first, *others = written.values()
+        shared = {
+            key: value
+            for key, value in first.items()
+            if key not in ("head", "backbone", "pairs") and all(o.get(key) == value for o in others)
+        }
+        own = {
+            name: {key: value for key, value in keys.items() if key not in shared}
+            for name, keys in written.items()
+        }
+        return shared | {"families": own}
+
+    def _family(self, chosen: Params) -> Space:
+        return self.families[chosen.get(FAMILY, self.choices(FAMILY)[0])]
+
+
+def _joined(key: str, entries: list[Entry]) -> Entry:
+    ranges = [entry for entry in entries if isinstance(entry, Range)]
+    lists = [entry for entry in entries if not isinstance(entry, Range)]
+    if not ranges:
+        return tuple(dict.fromkeys(itertools.chain(*lists)))
+    if lists:
+        raise UserError(f"`{key}` is a range in one family and a list in another. Use one form.")
+    return Range(
+        min(each.low for each in ranges),
+        max(each.high for each in ranges),
+        all(each.log for each in ranges),
+    )

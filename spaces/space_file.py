@@ -1,22 +1,25 @@
 """Reading a space from a preset or a YAML file."""
 
-from collections.abc import Callable
-from dataclasses import fields
+from collections.abc import Callable, Mapping
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
 import yaml
 
-from spaces.candidate import Candidate
+from spaces.candidate import DEFAULT_CROP, Candidate
 from spaces.errors import UserError
 from spaces.keys import RANGE_KEYS, READERS, Value, read_flag
 from spaces.names import find, lookup
 from spaces.settings import overridden
-from spaces.space import Range, Space
+from spaces.space import UNSET, Range, Space, Union
 
 PRESETS = {path.stem: path for path in sorted((Path(__file__).parent / "presets").glob("*.yaml"))}
 MAX_BYTES = 64 * 1024
-MAX_DEPTH = 3
+MAX_DEPTH = 4
+AUTO = "auto"
+# Setting one of a pair replaces the other, where that is inherited.
+ALTERNATIVES = (("scale", "resolution"), ("steps", "epochs"))
 
 
 def load_space(source: str | Path | None, default: Callable[[], str]) -> Space:
@@ -26,30 +29,82 @@ def load_space(source: str | Path | None, default: Callable[[], str]) -> Space:
         return _load(PRESETS[preset], None)
     path = Path(source).expanduser()
     if not path.is_file() and not path.suffix:
-        lookup("preset", source, PRESETS)
+        lookup("preset", source, [AUTO, *PRESETS])
     if not path.is_file():
         raise UserError(f"The space file {path} does not exist.")
     return _load(path, default)
 
 
+def stored_space(written: Mapping[str, Any]) -> Space:
+    """The space that `Space.as_written` described."""
+    root = yaml.compose(yaml.safe_dump(written, sort_keys=False), yaml.BaseLoader)
+    assert root is not None
+    return _read(root, None)
+
+
 def _load(path: Path, default: Callable[[], str] | None) -> Space:
     try:
-        entries = _mapping(_compose(path), "key", [*READERS, "extends", "pairs", "options"])
-        parent = _text(entries.pop("extends")) if "extends" in entries else default and default()
-        base = _load(PRESETS[lookup("preset", parent, PRESETS)], None) if parent else _defaults()
-        options = dict(base.options)
-        if "options" in entries:
-            own = _mapping(entries.pop("options"), "option", None)
-            texts = {name: ",".join(map(_text, _items(node))) for name, node in own.items()}
-            options = overridden(options, texts)
-        # A preset's pairs describe its own heads and backbones, not ones that replace them.
-        pairs = frozenset() if {"head", "backbone"} & set(entries) else base.pairs
-        if "pairs" in entries:
-            pairs = frozenset(_pair(node) for node in _items(entries.pop("pairs")))
-        keys = dict(base.keys) | {key: _entry(key, node) for key, node in entries.items()}
+        return _read(_compose(path), default)
     except (UserError, yaml.YAMLError) as error:
         raise UserError(f"{path}: {error}") from None
-    return Space(keys, pairs, options)
+
+
+def _read(root: yaml.Node, default: Callable[[], str] | None) -> Space:
+    entries = _mapping(root, "key", [*READERS, "extends", "pairs", "families", "options"])
+    parent = _text(entries.pop("extends")) if "extends" in entries else default and default()
+    if parent and find(parent, [AUTO]):
+        raise UserError(
+            "`auto` depends on the data, so it cannot be extended. Copy the space that "
+            "`segfront check` prints, and edit that."
+        )
+    base = _load(PRESETS[lookup("preset", parent, PRESETS)], None) if parent else _defaults()
+    options = dict(base.options)
+    if "options" in entries:
+        own = _mapping(entries.pop("options"), "option", None)
+        texts = {name: ",".join(map(_text, _items(node))) for name, node in own.items()}
+        options = overridden(options, texts)
+    listed = entries.pop("families", None)
+    space = replace(_overlaid(base, entries), options=options)
+    if listed is None:
+        _check_crop(space, entries)
+        return space
+    families = {}
+    for name, node in _mapping(listed, "family", None).items():
+        own = _mapping(node, "key", [*READERS, "pairs"])
+        families[name] = _overlaid(space, own)
+        _check_crop(families[name], own)
+    if not families:
+        raise UserError(f"`families` on {_line(listed)} is empty.")
+    return Union.of(families, options)
+
+
+def _overlaid(base: Space, entries: Mapping[str, yaml.Node]) -> Space:
+    """`base` with these keys in place of its own."""
+    keys = dict(base.keys)
+    for one, other in ALTERNATIVES:
+        if one in entries and other in entries:
+            raise UserError(
+                f"`{one}` on {_line(entries[one])} and `{other}` on {_line(entries[other])} "
+                "exclude each other. Keep one, or put each in one of the space's `families`."
+            )
+        if one in entries or other in entries:
+            keys[one] = keys[other] = UNSET
+    keys |= {key: _entry(key, node) for key, node in entries.items() if key != "pairs"}
+    if "scale" in entries and keys["crop"] == UNSET:
+        keys["crop"] = (DEFAULT_CROP,)
+    # A preset's pairs describe its own heads and backbones, not ones that replace them.
+    pairs = frozenset() if {"head", "backbone"} & set(entries) else base.pairs
+    if "pairs" in entries:
+        pairs = frozenset(_pair(node) for node in _items(entries["pairs"]))
+    return Space(keys, pairs)
+
+
+def _check_crop(space: Space, entries: Mapping[str, yaml.Node]) -> None:
+    if "crop" in entries and space.keys["scale"] == UNSET:
+        raise UserError(
+            f"`crop` on {_line(entries['crop'])} needs a `scale`, such as 0.5. With a "
+            "`resolution`, a model trains on the whole photo."
+        )
 
 
 def _defaults() -> Space:

@@ -1,11 +1,11 @@
 """The smallest data, networks and spaces that still exercise the real code."""
 
-from spaces.candidate import Candidate
-from spaces.data_options import DataOptions
-from spaces.settings import Settings
-from trainables.data.dataset import load_dataset
-from trainables.training.task import make_task
+from pathlib import Path
 
+from benchmarks.tasks import task_of
+from spaces.candidate import Candidate
+
+RUNS = Path(__file__).with_name("runs")
 SPACE = {
     "extends": "demo",
     "head": "[unet, linknet]",
@@ -34,9 +34,15 @@ def candidate(**keys):
     return Candidate(**usual | {"decoder_width": 0.25, "batch_size": 4} | keys)
 
 
+def twig(**keys):
+    usual = {"scale": 0.75, "crop": 32, "depth": 3, "decoder_width": 0.5, "steps": 40}
+    return Candidate(
+        "twig", **usual | {"batch_size": 4, "learning_rate": 0.01, "optimizer": "muon"} | keys
+    )
+
+
 def task(data, **settings):
-    dataset = load_dataset(DataOptions(data=data), silent)
-    return make_task(dataset, [64], Settings(**settings), silent)[0]
+    return task_of(data, [64, 0.75], **settings)
 
 
 def plain_network(architecture, pretrained):

@@ -6,7 +6,7 @@ import os
 import statistics
 import time
 import warnings
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -14,9 +14,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from spaces.errors import SegfrontError, UserError
+from spaces.candidate import Architecture
+from spaces.errors import SegfrontError, UserError, cause_of
 from trainables.files import replacing
-from trainables.models.foreign import cause_of
+from trainables.inference.tiles import padded_forward
 from trainables.saved import ModelCard
 
 OPSET = 18
@@ -39,17 +40,20 @@ class Export:
 
 
 class _Deployed(nn.Module):
-    def __init__(self, module: nn.Module) -> None:
+    def __init__(self, module: nn.Module, architecture: Architecture) -> None:
         super().__init__()
-        self.module = module
+        self.module, self.architecture = module, architecture
 
     def forward(self, image: Tensor) -> tuple[Tensor, Tensor]:
-        logits = self.module(image)
+        logits = padded_forward(self.module, self.architecture, image)
         return logits.sigmoid(), logits
 
 
-def export_onnx(module: nn.Module, card: ModelCard, square: np.ndarray, path: Path) -> Export:
-    """Write `module` to `path`, if onnxruntime agrees with it on the (R, R, 3) uint8 `square`."""
+def export_onnx(module: nn.Module, card: ModelCard, pixels: np.ndarray, path: Path) -> Export:
+    """Write `module` to `path`, if onnxruntime agrees with it on `pixels`.
+
+    Those are a uint8 photo (H, W, 3) at the network's size.
+    """
     if not all(map(importlib.util.find_spec, ("onnx", "onnxruntime", "onnxscript"))):
         raise UserError(
             "Export needs the packages of segfront's `export` extra. Install them with: "
@@ -57,8 +61,8 @@ def export_onnx(module: nn.Module, card: ModelCard, square: np.ndarray, path: Pa
         )
     # onnxruntime reports its use to Microsoft unless this is set before it loads.
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
-    image = (torch.tensor(square).permute(2, 0, 1)[None] / 255).contiguous()
-    deployed = _Deployed(module).eval()
+    image = (torch.tensor(pixels).permute(2, 0, 1)[None] / 255).contiguous()
+    deployed = _Deployed(module, card.architecture).eval()
     with torch.no_grad():
         expected = [output.numpy() for output in deployed(image)]
     name = f"{card.architecture.head} with backbone {card.architecture.backbone}"
@@ -92,6 +96,7 @@ def export_onnx(module: nn.Module, card: ModelCard, square: np.ndarray, path: Pa
 def _serialised(deployed: nn.Module, image: Tensor, card: ModelCard) -> bytes:
     from onnx_ir.passes.common import ClearMetadataAndDocStringPass
 
+    any_size, free = card.architecture.scale is not None, torch.export.Dim.DYNAMIC
     quiet = logging.root.manager.disable
     logging.disable(logging.WARNING)  # The exporter and its optimiser remark on their internals.
     try:
@@ -101,6 +106,7 @@ def _serialised(deployed: nn.Module, image: Tensor, card: ModelCard) -> bytes:
                 (image,),
                 input_names=["image"],
                 output_names=["probabilities", "logits"],
+                dynamic_shapes=({2: free, 3: free},) if any_size else None,
                 opset_version=OPSET,
                 verbose=False,
             )
@@ -109,10 +115,11 @@ def _serialised(deployed: nn.Module, image: Tensor, card: ModelCard) -> bytes:
     assert program is not None
     # Each node carries a stack trace, with the paths of this machine.
     ClearMetadataAndDocStringPass()(program.model)
-    facts = asdict(card.architecture) | {
+    resizing = "resized by `scale`" if any_size else "squashed to the square"
+    facts = card.architecture.as_written() | {
         "trial_id": card.trial_id,
         "threshold": card.threshold,
-        "input": "RGB, float32 from 0 to 1, the whole photo squashed to the square",
+        "input": f"RGB, float32 from 0 to 1, the whole photo {resizing}",
     }
     program.model.metadata_props.update({key: str(value) for key, value in facts.items()})
     content: bytes = program.model_proto.SerializeToString()

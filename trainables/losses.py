@@ -29,7 +29,7 @@ SMOOTH = 1.0
 
 @dataclass(frozen=True)
 class Batch:
-    """Float32 tensors of shape (N, 1, R, R). `target` and `valid` are shares of a pixel."""
+    """Float32 tensors of shape (N, 1, H, W). `target` and `valid` are shares of a pixel."""
 
     logits: Tensor
     target: Tensor
@@ -145,7 +145,7 @@ def tubed_skeleton(mask: np.ndarray) -> np.ndarray:
 def add_loss(name: str, function: Callable[[Tensor, Tensor, Tensor], Tensor]) -> None:
     """Add a value for a space's `loss` key: `function(logits, target, valid)`, a batch's mean.
 
-    The tensors are float32 of shape (N, 1, R, R). `target` is the share of each pixel that is
+    The tensors are float32 of shape (N, 1, H, W). `target` is the share of each pixel that is
     foreground and `valid` the share that is not ignored. Where a batch is split, its parts'
     losses are averaged by their numbers of images.
     """

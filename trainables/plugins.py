@@ -21,9 +21,9 @@ def add_backbone(name: str, factory: "Callable[[bool], nn.Module]") -> None:
     `factory(pretrained)` returns a module that takes images with ImageNet's normalisation and
     returns a list of (N, C, H, W) maps at strides 4, 8, 16 and 32, or 2, 4, 8, 16 and 32.
     """
-    from trainables.models import build
+    from trainables.models import network
 
-    add_all({(build.add_backbone, name): (factory,)})
+    add_all({(network.add_backbone, name): (factory,)})
 
 
 def add_loss(name: str, function: "Callable[[Tensor, Tensor, Tensor], Tensor]") -> None:

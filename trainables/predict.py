@@ -1,8 +1,10 @@
 """Masks from a saved model: for one photo, or for folders of any size in constant memory."""
 
 import os
+import threading
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -10,13 +12,15 @@ import cv2
 import numpy as np
 import torch
 
+from spaces.candidate import Size
 from spaces.errors import UserError
 from spaces.pairs import why_not
 from trainables.cleanup import WIDEST_GAP, close_gaps, remove_specks
-from trainables.data.image_files import UnreadableImage
+from trainables.data.image_files import UnreadableImage, open_image
 from trainables.data.parallel import each
-from trainables.data.photos import read_photo, read_squares
+from trainables.data.photos import read_photo
 from trainables.data.resize import Pyramid
+from trainables.inference.tiles import TILE, photo_logits
 from trainables.metrics.grid import to_grid
 from trainables.metrics.thresholds import logit, threshold_for_recall
 from trainables.outputs import OVERLAYS, PROBABILITIES, OutputFolder, Written
@@ -26,12 +30,14 @@ from trainables.saved import ModelCard, load_saved
 
 Location = str | os.PathLike[str]
 Photo = Location | np.ndarray
-Squares = dict[int, np.ndarray]
+Inputs = dict[Size, np.ndarray]  # A photo at each size that the network sees it in.
 
 LARGEST_SCALE = 4
+SMALLEST_TILE = 64
 _STRIDE = 32  # Every network takes the multiples of this, from twice it.
 _BATCH_PIXELS = 2**18  # On a CPU, larger batches fall out of the cache and are no faster.
 _LARGEST_BATCH = 8
+_HUGE_PIXELS = 30e6  # Such photos take turns, as each needs up to 2 GB.
 
 
 @dataclass(frozen=True)
@@ -44,15 +50,16 @@ class Predictor:
     module: torch.nn.Module = field(repr=False)
     card: ModelCard = field(repr=False)
     threshold: float
-    resolutions: tuple[int, ...]
+    sizes: tuple[Size, ...]
     close: int = 0
     min_area: int = 0
+    tile: int = TILE
     device: str = "cpu"
 
     @classmethod
     def load(cls, path: Location) -> "Predictor":
         module, card = load_saved(Path(path))
-        return cls(module, card, card.threshold, (card.architecture.resolution,)).to("cpu")
+        return cls(module, card, card.threshold, (card.architecture.size,)).to("cpu")
 
     def to(self, device: str) -> "Predictor":
         """This predictor with its module moved to `device`."""
@@ -66,12 +73,14 @@ class Predictor:
         scales: Sequence[float] = (1,),
         close: int = 0,
         min_area: int = 0,
+        tile: int = TILE,
     ) -> "Predictor":
         """This model with other settings.
 
         `recall` chooses the threshold from the validation recall curve. The logits at each of
-        `scales` times the resolution are averaged. Then gaps of up to `close` pixels are filled,
-        and components of fewer than `min_area` pixels are removed.
+        `scales` times the model's own size are averaged. Then gaps of up to `close` pixels are
+        filled, and components of fewer than `min_area` pixels are removed. A large photo is cut
+        into tiles of at most `tile` of the network's pixels a side, plus their margins.
         """
         if threshold is not None and recall is not None:
             raise UserError("Give a threshold or a recall, not both: a recall sets the threshold.")
@@ -83,14 +92,18 @@ class Predictor:
         if not 0 <= close <= WIDEST_GAP:
             raise UserError(f"Gaps of up to {WIDEST_GAP} pixels can be closed, not {close}.")
         if not scales:
-            raise UserError("Give at least one scale. The model's own resolution is 1.")
-        sides = tuple(sorted(set(map(self._resolution_at, scales))))
-        return replace(self, threshold=threshold, resolutions=sides, close=close, min_area=min_area)
+            raise UserError("Give at least one scale. The model's own size is 1.")
+        if tile < SMALLEST_TILE:
+            raise UserError(f"A tile has at least {SMALLEST_TILE} pixels a side, not {tile}.")
+        sizes = tuple(sorted(set(map(self._size_at, scales))))
+        return replace(
+            self, threshold=threshold, sizes=sizes, close=close, min_area=min_area, tile=tile
+        )
 
     def logits(self, photo: Photo, size: tuple[int, int] | None = None) -> np.ndarray:
         """Float32 logits of this (height, width); by default the upright photo's."""
-        squares, own_size = self.read(photo)
-        return to_grid(self.forward([squares])[0], size or own_size)
+        inputs, own_size = self.read(photo)
+        return to_grid(self.forward([inputs])[0], size or own_size)
 
     def probabilities(self, photo: Photo) -> np.ndarray:
         """Float32 probabilities at the photo's size, before any clean-up."""
@@ -100,32 +113,34 @@ class Predictor:
         """A boolean mask at the photo's size."""
         return self.decide(self.logits(photo))
 
-    def read(self, photo: Photo) -> tuple[Squares, tuple[int, int]]:
-        """The photo at each resolution, and its own height and width."""
+    def read(self, photo: Photo) -> tuple[Inputs, tuple[int, int]]:
+        """The photo at each of `sizes`, and its own height and width."""
         if not isinstance(photo, np.ndarray):
-            return read_squares(Path(photo), self.resolutions)
+            photo = read_photo(Path(photo))
         if photo.dtype != np.uint8 or photo.shape[2:] != (3,) or not photo.size:
             raise UserError(
                 f"A photo is an RGB array of uint8, height x width x 3, not {photo.dtype} of "
                 f"shape {photo.shape}."
             )
-        pyramid = Pyramid(photo)
-        return {side: pyramid.square(side) for side in self.resolutions}, photo.shape[:2]
+        pyramid = Pyramid(np.ascontiguousarray(photo))
+        return {size: pyramid.photo(size) for size in self.sizes}, photo.shape[:2]
 
-    @torch.inference_mode()
-    def forward(self, photos: Sequence[Squares]) -> list[np.ndarray]:
-        """Each photo's logits, averaged over the resolutions on the square of the largest."""
+    def forward(self, photos: Sequence[Inputs]) -> list[np.ndarray]:
+        """The logits of photos of one shape, averaged over `sizes` on the grid of the largest."""
         outputs = []
-        for side in self.resolutions:
-            pixels = torch.from_numpy(np.stack([squares[side] for squares in photos]))
-            images = pixels.to(self.device).permute(0, 3, 1, 2).float().div_(255)
+        for size in self.sizes:
+            own = [inputs[size] for inputs in photos]
+            pixels = np.stack(own) if len(own) > 1 else own[0][None]
             with full_float32():
-                outputs.append(self.module(images)[:, 0].cpu().numpy())
-        largest = (self.resolutions[-1],) * 2
-        return [
-            np.mean([to_grid(logits, largest) for logits in scales], axis=0)
-            for scales in zip(*outputs, strict=True)
-        ]
+                logits = photo_logits(
+                    self.module, self.card.architecture, pixels, self.device, self.tile
+                )
+            outputs.append(logits.cpu().numpy())
+        *smaller, total = outputs
+        for scaled in smaller:
+            total += [to_grid(logits, total.shape[1:]) for logits in scaled]
+        total /= len(outputs)
+        return list(total)
 
     def decide(self, logits: np.ndarray) -> np.ndarray:
         """The mask for full-size logits: the threshold, then the clean-up."""
@@ -134,16 +149,20 @@ class Predictor:
             mask = close_gaps(mask, self.close)
         return remove_specks(mask, self.min_area) if self.min_area > 1 else mask
 
-    def _resolution_at(self, scale: float) -> int:
+    def _size_at(self, scale: float) -> Size:
         architecture = self.card.architecture
         if scale == 1:
-            return architecture.resolution
+            return architecture.size
         if not 0 < scale <= LARGEST_SCALE:
             raise UserError(f"A scale must be above 0 and at most {LARGEST_SCALE}, not {scale:g}.")
-        side = max(round(scale * architecture.resolution / _STRIDE), 2) * _STRIDE
-        if reason := why_not(replace(architecture, resolution=side), batch_size=2):
+        if architecture.scale:
+            other = replace(architecture, scale=scale * architecture.scale)
+        else:
+            side = max(round(scale * architecture.side / _STRIDE), 2) * _STRIDE
+            other = replace(architecture, resolution=side)
+        if reason := why_not(other, batch_size=2):
             raise UserError(f"Scale {scale:g} cannot be used: {reason}.")
-        return side
+        return other.size
 
 
 def predict_folder(
@@ -181,7 +200,13 @@ def predict_folder(
         if probabilities:
             folder.write(files[PROBABILITIES], cv2.convertScaleAbs(_sigmoid(logits), alpha=255))
 
+    huge_turn = threading.Lock()
+
     def predict_batch(photos: list[Path]) -> list[str]:
+        with huge_turn if any(map(_is_huge, photos)) else nullcontext():
+            return predict_together(photos)
+
+    def predict_together(photos: list[Path]) -> list[str]:
         read, failures = {}, []
         for photo in photos:
             try:
@@ -194,7 +219,8 @@ def predict_folder(
                 write(photo, to_grid(logits, size))
         return failures
 
-    size = min(max(_BATCH_PIXELS // predictor.resolutions[-1] ** 2, 1), _LARGEST_BATCH)
+    side = predictor.sizes[-1]  # Only squares can share a batch.
+    size = min(max(_BATCH_PIXELS // side**2, 1), _LARGEST_BATCH) if isinstance(side, int) else 1
     photos, failures = list(names), []
     batches = [photos[start : start + size] for start in range(0, len(photos), size)]
     # Batches are decoded and written on all cores, and take turns at the network.
@@ -203,6 +229,12 @@ def predict_folder(
             failures += failed
             progress(min(number * size, len(photos)), len(photos))
     return folder.conclude(names, failures)
+
+
+def _is_huge(photo: Path) -> bool:
+    with suppress(UnreadableImage, OSError), open_image(photo) as image:
+        return image.width * image.height > _HUGE_PIXELS
+    return False
 
 
 def _sigmoid(logits: np.ndarray) -> np.ndarray:

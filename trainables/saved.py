@@ -10,9 +10,10 @@ import safetensors.torch
 import torch
 from pydantic import TypeAdapter, ValidationError
 
-from spaces.candidate import Architecture
+from spaces.candidate import NO_BACKBONE, Architecture
 from spaces.errors import UserError
 from trainables.files import replacing
+from trainables.models.build import build_model
 
 _CARD_KEY = "segfront"
 
@@ -43,8 +44,6 @@ def save_model(path: Path, state_dict: Mapping[str, torch.Tensor], card: ModelCa
 
 def load_saved(path: Path) -> tuple[torch.nn.Module, ModelCard]:
     """The model, on the CPU and in eval mode, and its card. Nothing is downloaded or unpickled."""
-    from trainables.models.build import build_model, check_backbone  # timm is slow to import.
-
     try:
         with safetensors.safe_open(path, framework="pt") as file:
             card = TypeAdapter(ModelCard).validate_json((file.metadata() or {}).get(_CARD_KEY, ""))
@@ -54,14 +53,8 @@ def load_saved(path: Path) -> tuple[torch.nn.Module, ModelCard]:
             f"{path} is damaged, or is not a model that segfront saved. "
             "Copy it again from the run's models folder."
         ) from error
-    try:
-        check_backbone(card.architecture.backbone)
-    except UserError:
-        raise UserError(
-            f"{path} needs the backbone '{card.architecture.backbone}', which is not known here. "
-            "If it is your own, give the file that adds it with --plugin, or in Python call "
-            "add_backbone first."
-        ) from None
+    if card.architecture.backbone != NO_BACKBONE:
+        _check_backbone(path, card.architecture.backbone)
     module = build_model(card.architecture, pretrained=False)
     try:
         module.load_state_dict(weights)
@@ -72,3 +65,15 @@ def load_saved(path: Path) -> tuple[torch.nn.Module, ModelCard]:
             "run's run.yaml, and the plugin that it was trained with, if any."
         ) from error
     return module.eval(), card
+
+
+def _check_backbone(path: Path, name: str) -> None:
+    from trainables.models.network import check_backbone
+
+    try:
+        check_backbone(name)
+    except UserError:
+        raise UserError(
+            f"{path} needs the backbone '{name}', which is not known here. If it is your own, give "
+            "the file that adds it with --plugin, or in Python call add_backbone first."
+        ) from None

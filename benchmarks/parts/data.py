@@ -13,11 +13,12 @@ from PIL import Image
 
 from benchmarks.parts.timing import Timing, best_of
 from spaces.data_options import DataOptions
-from trainables.data.cache import decode
+from trainables.data.cache.build import Cache
 from trainables.data.dataset import examine, load_dataset
 from trainables.data.demo import draw_tree
-from trainables.data.photos import read_squares
-from trainables.data.survey import survey
+from trainables.data.photos import read_photo
+from trainables.data.resize import Pyramid
+from trainables.data.survey import Survey
 
 RESOLUTIONS = (256, 512, 1024)
 PHOTOS = 8
@@ -33,7 +34,9 @@ def measure(folder: Path) -> Iterator[Timing]:
         warm = _timed(lambda: _build(large, RESOLUTIONS), folder / "cold0")
         checked = _timed(lambda: _check(large), folder / "check")
         photos = sorted(large.glob("images/*"))
-        squares = best_of(lambda: [read_squares(path, RESOLUTIONS) for path in photos], 2)
+        squares = best_of(
+            lambda: [list(map(Pyramid(read_photo(path)).photo, RESOLUTIONS)) for path in photos], 2
+        )
         plain_squares = best_of(lambda: _with_pillow(large, masks=False), 2)
     yield Timing("decoding photos alone", label, squares, "Pillow decode and resize", plain_squares)
     yield Timing("checks and cache, cold", label, cold, "Pillow decode and resize", plain)
@@ -86,13 +89,14 @@ def _save(path: Path, pixels: np.ndarray, **options: int) -> None:
 
 
 def _build(data: Path, resolutions: tuple[int, ...]) -> None:
-    decode(load_dataset(DataOptions(data), _quiet, resolutions), resolutions, 1024, _quiet)
+    Cache(load_dataset(DataOptions(data), _quiet), None, _quiet).build(resolutions)
 
 
 def _check(data: Path) -> None:
     samples, reading, _ = examine(DataOptions(data), _quiet)
     assert reading is not None
-    survey(samples, reading, RESOLUTIONS, 1024, _quiet)
+    survey = Survey(samples, reading, None, _quiet)
+    survey.thin_survival(RESOLUTIONS, survey.thin_width()[0])
 
 
 def _with_pillow(data: Path, masks: bool = True) -> None:

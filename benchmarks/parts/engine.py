@@ -36,7 +36,7 @@ def start_up(folder: Path, out: Path) -> float:
 
 def long_run(folder: Path, trials: int) -> Timing:
     options = {"data": folder / "data", "space": "demo", "out": folder / f"long{trials}"}
-    brief = prepare(read_request(options, lambda: False), lambda _: None)
+    brief = prepare(read_request(options), lambda _: None)
     brief.out.mkdir()
     ledger, rng, task = Ledger(brief.out), np.random.default_rng(0), brief.task
     names = [f"{split}_{name}" for split in ("val", "test") for name in task.metrics]

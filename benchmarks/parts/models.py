@@ -12,7 +12,8 @@ import torch
 from benchmarks.parts.timing import Timing, best_of
 from spaces.candidate import Architecture
 from trainables.data.demo import write_demo
-from trainables.data.photos import list_images, read_squares
+from trainables.data.photos import list_images, read_photo
+from trainables.data.resize import Pyramid
 from trainables.export import export_onnx
 from trainables.models.build import build_model
 from trainables.models.flops import count
@@ -33,7 +34,7 @@ def measure(folder: Path) -> Iterator[Timing]:
     (photo,) = list_images(folder / "export" / "images")
     for architecture in EXPORTED:
         model, card = build_model(architecture, pretrained=False), ModelCard(architecture, 0)
-        square = read_squares(photo, [architecture.resolution])[0][architecture.resolution]
+        square = Pyramid(read_photo(photo)).photo(architecture.size)
         export = partial(export_onnx, model, card, square, folder / "export" / "model.onnx")
         yield Timing("export, checked and timed", _name(architecture), best_of(export, 1))
 

@@ -27,7 +27,7 @@ class Clocked:
     def __call__(self, task: Task, rung: Rung) -> Outcome:
         import torch
 
-        from trainables.models.build import Network
+        from trainables.models.network import Network
         from trainables.training.rung import train_rung
         from trainables.training.step import Step
 

@@ -11,16 +11,15 @@ from PIL import Image
 from torch.utils.data import DataLoader
 
 from benchmarks.parts.timing import Timing, best_of
+from benchmarks.tasks import task_of
 from spaces.candidate import Candidate
 from spaces.data_options import DataOptions
-from spaces.settings import Settings
 from trainables.data.dataset import load_dataset
 from trainables.data.demo import draw_tree
 from trainables.losses import build_loss
 from trainables.training.checkpoint import Checkpoint, load_checkpoint, save_checkpoint
 from trainables.training.group import Group
 from trainables.training.loop import Loop
-from trainables.training.task import make_task
 from trainables.training.validation import validate
 from trainables.training.work import Rung
 
@@ -53,8 +52,8 @@ def decoded(pair: object, side: int) -> tuple[torch.Tensor, torch.Tensor]:
 def measure(folder: Path) -> Iterator[Timing]:
     write_photos(folder / "data")
     sides = [candidate.resolution for candidate in CANDIDATES]
-    dataset = load_dataset(DataOptions(data=folder / "data"), lambda _: None, sides)
-    task, _ = make_task(dataset, sides, Settings(), lambda _: None)
+    dataset = load_dataset(DataOptions(data=folder / "data"), lambda _: None)
+    task = task_of(folder / "data", sides)
     for candidate in CANDIDATES:
         yield from measure_candidate(dataset, task, candidate, folder / "checkpoint")
 
@@ -81,7 +80,8 @@ def measure_candidate(dataset, task, candidate: Candidate, path: Path) -> Iterat
             optimizer.step()
             optimizer.zero_grad()
 
-    ready = [loop.batches.get(part) for part in np.split(fold.train, loop.steps)]
+    stream = loop.batches.stream(fold.train, loop.steps, np.random.default_rng(0), plain=True)
+    ready = [stream(step, slice(None)) for step in range(loop.steps)]
     turns = [(best_of(epoch, 1), best_of(lambda: steps(ready, False), 1)) for _ in range(5)]
     ours, bare = np.min(turns, axis=0)
     yield Timing("epoch", name, ours, "bare steps on tensors in memory", bare)
@@ -98,7 +98,7 @@ def measure_candidate(dataset, task, candidate: Candidate, path: Path) -> Iterat
 
     name = f"{candidate.backbone} at {candidate.resolution}"
     for feature, metrics in (("validation", ()), ("validation with metrics", task.rung_metrics)):
-        seconds = best_of(lambda metrics=metrics: validate(loop, fold.val, metrics, 1))
+        seconds = best_of(lambda metrics=metrics: validate(loop, metrics, 1))
         yield Timing(feature, f"{name}, {len(fold.val)} photos", seconds)
     started = time.perf_counter()
     save_checkpoint(loop.checkpoint(), path)

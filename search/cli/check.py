@@ -1,7 +1,6 @@
 """`segfront check`: what a run would read, and every problem with it."""
 
 from collections import Counter
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -28,11 +27,12 @@ RESOLUTIONS = (64, 128, 256, 512, 1024)
 )
 @click.option(
     "--eval-size",
-    type=click.IntRange(8),
-    default=1024,
-    show_default=True,
-    help="The longest side of the grid on which thin parts are measured.",
+    metavar="N|native",
+    help="The longer side of the grid on which thin parts are measured.  [default: native]",
 )
+@click.option("--space", metavar="PRESET|FILE", help="The space of the run.  [default: auto]")
+@click.option("--time", metavar="90m", help="The run's time, to which auto fits its trials.")
+@click.option("--max-gflops", metavar="X", help="The run's limit, which auto keeps within.")
 @click.option(
     "--sheet",
     type=click.Path(dir_okay=False, path_type=Path),
@@ -42,49 +42,80 @@ RESOLUTIONS = (64, 128, 256, 512, 1024)
 def command(
     folder: Path | None,
     resolutions: tuple[int, ...],
-    eval_size: int,
     sheet: Path | None,
     output_format: str,
     **given: Any,
 ) -> None:
-    """Check a data set: pairs, masks, split and problems.
+    """Check a data set: pairs, masks, split, the space that suits it, and problems.
 
     DIR is its folder, or a CSV manifest. Exits with 2 if a run would refuse it.
     """
-    from spaces.data_options import DataOptions
+    from search.engine.brief import read_request, space_text, with_auto_space
+    from search.engine.space_checks import check_scales, check_space, erasure_warning, usable_sizes
     from spaces.errors import UserError
+    from trainables.data.cache.store import digest_of
     from trainables.data.dataset import examine
-    from trainables.data.listing import SPLITS
+    from trainables.data.listing import SPLITS, Problem
     from trainables.data.sheet import write_sheet
-    from trainables.data.store import digest_of
-    from trainables.data.survey import survey
+    from trainables.data.survey import Survey, foreground_share
     from trainables.files import cache_folder
+    from trainables.training.task import thin_width_of
 
     given["data"] = folder or given["data"]
-    options = DataOptions(**{name: value for name, value in given.items() if value is not None})
-    samples, reading, findings = examine(options, say)
+    request = read_request(given)
+    if request.space:
+        check_space(request.space, 1, say)
+    samples, reading, findings = examine(request.data, say)
     counts = Counter(sample.pair.split for sample in samples)
     record: dict[str, Any] = {
         "pairs": len(samples),
         "splits": {name: counts[name] for name in SPLITS},
-        **dict.fromkeys(["foreground_share", "thin_width", "thin_share"]),
+        **dict.fromkeys(["foreground_share", "thin_width", "thin_share", "stroke_width"]),
         "thin_survival": {},
         "contact_sheet": None,
     }
+    derived = None
     if reading is not None:
         name = digest_of([str(sample.pair.image) for sample in samples])[:8]
         sheet = sheet or cache_folder() / "sheets" / f"{name}.jpg"
         if sheet.resolve() in {path for s in samples for path in (s.pair.image, s.pair.mask)}:
             raise UserError(f"--sheet {sheet} is a file of the data set. Choose another name.")
         write_sheet(samples, reading, sheet)
-        record |= asdict(survey(samples, reading, resolutions, eval_size, say))
-        record["contact_sheet"] = str(sheet)
+        survey = Survey(samples, reading, request.eval_size, say)
+        width, _ = thin = thin_width_of(survey, request.settings, findings.notes.append)
+        if request.space:
+            check_scales(request.space, survey)
+            if warning := erasure_warning(request.space, survey, thin):
+                findings.problems.append(Problem(warning))
+        elif not any(problem.fatal for problem in findings.problems):
+            derived = request = with_auto_space(request, survey)
+        scales = (
+            [s for s in usable_sizes(request.space) if isinstance(s, float)]
+            if request.space
+            else []
+        )
+        survival = survey.thin_survival([*resolutions, *scales], width)
+        record |= {
+            "foreground_share": foreground_share(samples, reading),
+            "thin_width": width,
+            "thin_share": survey.thin_share(width) if survey.foreground_share else None,
+            "stroke_width": survey.stroke_width,
+            "thin_survival": {
+                size if isinstance(size, int) else f"scale_{size:.3g}": share
+                for size, share in survival.items()
+            },
+            "contact_sheet": str(sheet),
+        }
     errors = [problem for problem in findings.problems if problem.fatal]
     warnings = [problem for problem in findings.problems if not problem.fatal]
     problems = [
         f"{'error' if problem.fatal else 'warning'}: {problem.text(most=None)}"
         for problem in errors + warnings
     ]
+    if derived and derived.space and output_format == "json":
+        record |= {"space": derived.space.as_written(), "space_reasons": derived.reasons}
+    elif derived:
+        findings.notes += ["", space_text(derived).rstrip()]
     _print(record, findings.notes, problems, output_format)
     if errors:
         count = f", for {len(errors)} reasons" if len(errors) > 1 else ""

@@ -57,7 +57,8 @@ def command(
     weights = run.model_path(trial)
     image = image or _photo_to_check_on(run)
 
-    from trainables.data.photos import read_squares
+    from trainables.data.photos import read_photo
+    from trainables.data.resize import Pyramid
     from trainables.export import export_onnx
     from trainables.metrics.thresholds import threshold_for_recall
     from trainables.saved import load_saved
@@ -65,14 +66,14 @@ def command(
     module, card = load_saved(weights)
     if recall is not None:
         card = replace(card, threshold=threshold_for_recall(card.recall_curve, recall)[0])
-    resolution = card.architecture.resolution
-    squares, _ = read_squares(image, [resolution])
+    pixels = Pyramid(read_photo(image)).photo(card.architecture.size)
     say(f"Exporting trial {trial}...")
-    measured = export_onnx(module, card, squares[resolution], out)
+    measured = export_onnx(module, card, pixels, out)
     record = {
         "file": str(out),
         "trial_id": trial,
-        "resolution": resolution,
+        "resolution": card.architecture.resolution,
+        "scale": card.architecture.scale,
         "threshold": card.threshold,
         "checked_on": str(image),
     }

@@ -1,36 +1,59 @@
 """`segfront flops`: what one architecture costs."""
 
+import re
+from typing import Any
+
 import click
 
 from search.cli.output import format_option, print_record
 from search.cli.plugin_option import plugin_option
 
 
+def _shape(_context: click.Context, _option: click.Parameter, text: str | None) -> object:
+    if text is None:
+        return None
+    if not (sides := re.fullmatch(r"([1-9]\d{0,5}) *[xX*] *([1-9]\d{0,5})", text.strip())):
+        raise click.BadParameter(f"'{text}' is not a width and a height, such as 4032x3024.")
+    return int(sides[2]), int(sides[1])
+
+
 @click.command("flops")
 @click.argument("head")
 @click.argument("backbone", default="none")
-@click.option("--resolution", default=256, show_default=True, help="The side of the input.")
+@click.option("--resolution", type=int, help="The side of a square input.  [default: 256]")
+@click.option("--scale", metavar="X", help="Or the share of the photo's size, such as 0.5 or 1/3.")
+@click.option("--photo", metavar="WxH", callback=_shape, help="The photo's size, for --scale.")
+@click.option("--depth", type=int, help="The levels that are kept.  [default: the head's]")
 @click.option(
     "--decoder-width", default=1.0, show_default=True, help="Multiplies the decoder's channels."
 )
 @plugin_option
 @format_option
 def command(
-    head: str, backbone: str, resolution: int, decoder_width: float, output_format: str
+    head: str,
+    backbone: str,
+    scale: str | None,
+    photo: tuple[int, int] | None,
+    output_format: str,
+    **keys: Any,
 ) -> None:
     """Count a model's GFLOPs and parameters.
 
-    GFLOPs are billions of multiply-accumulates for one image, attention included. BACKBONE is
-    a name from `segfront models` or from timm; the crown networks and the indices take none.
+    GFLOPs are billions of multiply-accumulates for one photo, attention included. BACKBONE is a
+    name from `segfront models` or from timm; Twig, the crown networks and the indices take none.
     """
-    from dataclasses import asdict
-
     from spaces.backbones import backbone_name
     from spaces.candidate import Architecture
     from spaces.heads import head_name
+    from spaces.keys import read_scale
     from trainables.models.flops import count
 
-    architecture = Architecture(head_name(head), backbone_name(backbone), resolution, decoder_width)
-    cost = count(architecture)
-    record = asdict(architecture) | {"gflops": cost.gflops, "params": cost.params}
+    if scale is not None:
+        keys["scale"] = read_scale(scale)
+    elif photo:
+        raise click.UsageError("--photo goes with --scale. At a resolution, all photos cost alike.")
+    architecture = Architecture(head_name(head), backbone_name(backbone), **keys)
+    cost = count(architecture, photo)
+    record = architecture.as_written() | {"gflops": cost.gflops, "params": cost.params}
+    record.pop("crop", None)  # It changes no figure.
     print_record(record, output_format)

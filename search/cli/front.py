@@ -41,14 +41,15 @@ def print_front(
 
     goals = run.objectives(objectives)
     metrics = [goal for goal in goals if not goal.is_cost]
-    rows = rows_with_intervals(run, run.front(objectives, **limits), goals)
+    front = run.front(objectives, **limits)
+    rows = rows_with_intervals(run, front, goals)
     has_margins = False
     for row in rows if output_format == "table" else ():
         for goal in metrics:
             if (half := margin(row, goal)) is not None:
                 row[goal.column], has_margins = f"{row[goal.column]:.3f} ±{half:.3f}", True
 
-    columns = shown_columns([goal.name for goal in goals], run.info["metrics"])
+    columns = shown_columns(front, [goal.name for goal in goals], run.info["metrics"])
     columns += [f"test_{goal.name}" for goal in metrics[:1]]
     marked = any(row["no_better_than"] is not None for row in rows)
     if output_format == "table":  # Short enough for a terminal's width.

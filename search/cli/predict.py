@@ -50,7 +50,7 @@ def _scales(_context: click.Context, _option: click.Parameter, text: str) -> lis
     default="1",
     callback=_scales,
     metavar="X[,X..]",
-    help="Average the logits at these multiples of the resolution, such as 0.75,1,1.25.",
+    help="Average the logits at these multiples of the model's size, such as 0.75,1,1.25.",
 )
 @click.option(
     "--close",
@@ -65,6 +65,12 @@ def _scales(_context: click.Context, _option: click.Parameter, text: str) -> lis
     default=0,
     metavar="PIXELS",
     help="Then remove the components smaller than this.",
+)
+@click.option(
+    "--tile",
+    type=int,
+    metavar="PIXELS",
+    help="Cut large photos into tiles of this side; less needs less memory.  [default: 1280]",
 )
 @plugin_option
 def command(
@@ -99,7 +105,7 @@ def command(
     from search.cli.score_hint import score_hint
     from trainables.predict import predict_folder
 
-    predictor = as_trained.tuned(**settings)
+    predictor = as_trained.tuned(**{k: v for k, v in settings.items() if v is not None})
     _describe(predictor, settings["recall"])
     with _progress_bar() as progress:
         written = predict_folder(
@@ -119,14 +125,15 @@ def command(
 
 def _describe(predictor: "Predictor", recall: float | None) -> None:
     from search.results.naming import model_title
+    from spaces.candidate import size_title
 
-    card, sides = predictor.card, ", ".join(map(str, predictor.resolutions))
+    card, sizes = predictor.card, ", ".join(map(size_title, predictor.sizes))
     title = model_title(vars(card.architecture))
-    say(f"Trial {card.trial_id}: {title} at {sides} pixels, threshold {predictor.threshold:.3g}.")
+    say(f"Trial {card.trial_id}: {title} at {sizes}, threshold {predictor.threshold:.3g}.")
     if recall is not None:
         say(
             f"At that threshold the validation recall was {recall:g} or more, at the model's own "
-            "resolution and with no clean-up."
+            "size and with no clean-up."
         )
 
 

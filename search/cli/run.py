@@ -23,8 +23,8 @@ def option(name: str, metavar: str, help_text: str, **more: Any) -> Any:
 @option(
     "--space",
     "PRESET|FILE",
-    "demo, small, full, branch-paper, crown-paper or a YAML file.  "
-    "[default: full on a GPU, small on a CPU, demo for the demo]",
+    "auto (derived from the data and the hardware), demo, small, full, branch-paper, crown-paper "
+    "or a YAML file.  [default: auto]",
 )
 @option(
     "--objective", "NAME[,NAME..]", "Metrics and costs.  [default: pareto = iou,ts_iou,cpr,gflops]"
@@ -46,7 +46,7 @@ def option(name: str, metavar: str, help_text: str, **more: Any) -> Any:
 @option("--prior/--no-prior", "", "Start from the branch paper's ranking.  [default: on]")
 @option("--warm-start", "RUN", "Start from an earlier run's results instead.", type=PATH)
 @option("--folds", "K", "Cross-validate each trial over K folds.")
-@option("--eval-size", "N|native|trial", "The longer side of the scored grid.  [default: 1024]")
+@option("--eval-size", "N|native|trial", "The longer side of the scored grid.  [default: native]")
 @option("--thin-width", "N|auto", "Widest structure that ts_iou counts as thin.  [default: auto]")
 @option("--metrics", "NAME[,NAME..]", "Metrics to report besides the standard ten.")
 @option("--keep-models", "front|all", "Whose weights stay in the run folder.  [default: front]")

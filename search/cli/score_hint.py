@@ -42,7 +42,7 @@ def score_hint(run: Run, trial_id: int, out: Path, written: Written, as_trained:
     elif shrunk:
         caveat = f"The {split}_* figures differ a little: the run shrank logits, not masks."
     elif grid == "trial":
-        caveat = "The run's figures differ: it scored at the model's own square resolution."
+        caveat = "The run's figures differ: it scored at the size of the model's input."
     else:
         return f"To reproduce trial {trial_id}'s {split}_* figures:\n  {command}"
     return f"To score them with the run's settings:\n  {command}\n{caveat}"

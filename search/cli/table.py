@@ -29,7 +29,7 @@ def command(
 ) -> None:
     """Print a run's scores in the papers' layout.
 
-    There is a table for each resolution, with validation / test pairs in percent.
+    There is a table for each resolution or scale, with validation / test pairs in percent.
     """
     from search.results.columns import completed
     from search.results.folder import load_run

@@ -19,6 +19,7 @@ from unittest.mock import patch
 from search.engine.interrupts import uninterrupted
 from search.engine.janitor import janitor
 from spaces.errors import UserError
+from trainables.data.parallel import usable_cores
 from trainables.files import cache_folder
 
 LONGEST_TEMP = 16  # Ray's socket paths go under it, and the system caps those at 107 bytes.
@@ -138,5 +139,4 @@ def usable_cpus() -> int:
     """Ray's own count heeds a container's limit but not the process's affinity."""
     from ray._private.utils import get_num_cpus
 
-    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return max(1, min(int(get_num_cpus()), allowed or 1))
+    return max(1, min(int(get_num_cpus()), usable_cores()))

@@ -45,6 +45,7 @@ class Progress:
     seconds: float = 0.0
     rungs: list[dict[str, Any]] = field(default_factory=list)
     curve: list[dict[str, Any]] = field(default_factory=list)
+    validation_seconds: float = 0.0  # A part of `seconds`.
     checkpoint: str | None = None
     waiting: bool = False  # At the end of a rung, for a promotion.
     paused: bool = False  # The time ran out; more would continue it.

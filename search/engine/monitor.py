@@ -65,7 +65,7 @@ class Monitor:
     def _publish(self) -> None:
         started = time.monotonic()
         self._tables.publish()
-        columns = shown_columns(self._brief.objectives, self._brief.directions)
+        columns = shown_columns(self._tables.front, self._brief.objectives, self._brief.directions)
         self._front = self._tables.front.select(columns).to_pylist()
         self._next_publishing = started + min(60, (time.monotonic() - started) / PUBLISHING_SHARE)
 

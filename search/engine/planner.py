@@ -93,6 +93,7 @@ class Planner:
             old,
             trained=outcome.trained,
             seconds=old.seconds + outcome.seconds,
+            validation_seconds=old.validation_seconds + outcome.validation_seconds,
             curve=[*old.curve, *outcome.curve],
             checkpoint=None if outcome.final else rung.target.name,
             waiting=not outcome.final and rung.stop_epoch == outcome.trained < old.epochs,
@@ -164,7 +165,8 @@ class Planner:
 
     def _rung(self, trial: Trial) -> Rung:
         candidate, settings = trial.candidate, self._brief.settings
-        steps = self._brief.task.steps_per_epoch(candidate.batch_size)
+        self._brief.cache.build([candidate.size])
+        steps = self._brief.task.steps_per_epoch(candidate)
         rungs = rung_epochs(candidate.epochs, steps) if settings.halves else ()
         trial.progress.paused = False
         return Rung(

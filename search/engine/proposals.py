@@ -6,8 +6,8 @@ the stock samplers' repeats and impossible proposals, which are no part of the r
 
 import math
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, fields
-from functools import cache
+from dataclasses import dataclass
+from functools import cache, partial
 from typing import Any
 
 import optuna
@@ -28,11 +28,12 @@ from search.engine.sampler.prior import Prior, paper_prior, run_prior
 from search.results.columns import completed
 from search.results.folder import load_run
 from spaces.backbones import backbone_row
-from spaces.candidate import Architecture
+from spaces.candidate import ARCHITECTURE_KEYS, NO_BACKBONE, Architecture, resized_shape
 from spaces.errors import UserError
-from spaces.keys import READERS, Params, architecture_of
+from spaces.keys import READERS, Params, architecture_of, candidate_of
+from spaces.rough_cost import rough_gflops
 from spaces.settings import KNOWN_COSTS
-from spaces.space import Range, Space
+from spaces.space import FAMILY, Range, Space
 from trainables.models.flops import Cost, count
 
 STOCK_SAMPLERS = {
@@ -56,7 +57,7 @@ class Proposals:
     def __init__(self, brief: Brief, earlier: Iterable[tuple[FrozenTrial, Trial]]) -> None:
         self._brief, self._space = brief, brief.space
         self._distributions = distributions_of(brief.space)
-        self._count = cache(count)
+        self._count = cache(partial(count, photo=brief.task.photo_shape))
         self._refused: set[Architecture] = set()
         self._tried: set[frozenset[tuple[str, Any]]] = set()
         self._numbers: list[int] = []  # By trial_id: the trial's number in the sampler's study.
@@ -123,10 +124,12 @@ class Proposals:
             self._price_of,
             settings.seed,
             space=self._distributions,
-            active=self._applicable,
+            active=self._space.active,
             allowed=self._is_workable,
             features=self._features,
-            cost_keys=[field.name for field in fields(Architecture)],
+            cost_keys=[FAMILY, *ARCHITECTURE_KEYS],
+            rough_cost=None if self._by_params else self._rough_gflops,
+            passes=self._passes,
             max_cost=None if self._by_params else settings.max_gflops,
             cost_is_objective=self.cost_is_objective,
             prior=self._prior(),
@@ -152,18 +155,35 @@ class Proposals:
             brief.objectives,
         )
 
-    def _applicable(self, chosen: Params) -> dict[str, Any]:
-        return {key: chosen[key] for key in self._space.complete(chosen) if key in chosen}
-
     def _is_workable(self, chosen: Params) -> bool:
-        workers = self._brief.settings.least_workers
-        return self._space.why_not(self._space.complete(chosen), workers) is None
+        if self._space.why_not(chosen, self._brief.settings.least_workers):
+            return False
+        lacking = self._brief.unavailable
+        return not lacking or self._space.complete(chosen).get("backbone") not in lacking
 
     def _features(self, chosen: Params) -> dict[str, Any]:
-        if "backbone" not in chosen:
-            return {}
-        backbone = backbone_row(chosen["backbone"])
-        return {"family": backbone.family, "size": backbone.params_m or None}
+        """What candidates share across families, and with the prior's rows, which come here too."""
+        features = {}
+        if FAMILY in chosen:
+            chosen = features = architecture_of(self._space.complete(chosen)).as_written()
+        if chosen.get("scale"):  # As the square of the same area.
+            shape = resized_shape(self._brief.task.photo_shape, float(chosen["scale"]))
+            features["resolution"] = math.sqrt(math.prod(shape))
+        if chosen.get("backbone", NO_BACKBONE) != NO_BACKBONE:
+            backbone = backbone_row(chosen["backbone"])
+            features |= {"backbone_family": backbone.family, "size": backbone.params_m or None}
+        return features
+
+    def _rough_gflops(self, chosen: Params) -> float:
+        architecture = architecture_of(self._space.complete(chosen))
+        return rough_gflops(architecture, self._brief.task.photo_shape)
+
+    def _passes(self, chosen: Params) -> float:
+        """The pixels that a trial trains on, in the photos that its price is for."""
+        candidate, task = candidate_of(self._space.complete(chosen)), self._brief.task
+        pixels = task.total_steps(candidate) * candidate.batch_size * candidate.side**2
+        priced = resized_shape(task.photo_shape, candidate.size)
+        return max(pixels / (1 if self._by_params else math.prod(priced)), 1)
 
     def _cost_of(self, chosen: Params) -> Cost | None:
         architecture = architecture_of(self._space.complete(chosen))

@@ -4,17 +4,21 @@ import fcntl
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import yaml
 
-from search.engine.brief import Brief
-from search.results.folder import FORMAT_VERSION, load_run
+from search.engine.brief import Brief, Request
+from search.engine.ledger import Ledger
+from search.results.folder import load_run
+from search.results.formats import FORMAT_VERSION
 from search.results.status import LOCK_FILE
 from spaces.errors import UserError
-from spaces.settings import flag
+from spaces.settings import flag, read_settings
+from spaces.space_file import stored_space
 from trainables.files import replacing
 
 LIBRARIES = ("segfront", "torch", "timm", "segmentation-models-pytorch", "ray", "optuna", "fvcore")
@@ -33,6 +37,26 @@ def check_usable(folder: Path) -> None:
             f"{folder} has no run.yaml, but holds {taken[0]}, which a run would overwrite. "
             "Choose another --out."
         )
+
+
+def as_begun(request: Request) -> Request:
+    """`request` with what it leaves open taken from the run that it resumes, if it resumes one.
+
+    The defaults may differ by now: with the hardware, with --time, or in a later version.
+    """
+    folder, settings = request.out, request.settings
+    if not (folder / "study.db").exists() or Ledger(folder).is_blank:
+        return request
+    info = load_run(folder).info
+    kept = {"eval_size": info["eval_size"]}
+    reasons = tuple(info.get("space_reasons", ()))
+    if request.space is None and (reasons or not request.names_space):
+        request = replace(request, space=stored_space(info["space"]), reasons=reasons)
+        if not (settings.trials or settings.time):
+            kept |= {budget: info["settings"][budget] for budget in ("trials", "time")}
+    if settings.thin_width == "auto":
+        request = replace(request, thin=(info["thin_width"], "ts_iou" in info["objectives"]))
+    return replace(request, settings=read_settings(kept | settings.model_dump(exclude_unset=True)))
 
 
 @contextmanager
@@ -66,6 +90,7 @@ def describe(brief: Brief) -> dict[str, Any]:
         "eval_size": settings.eval_size,
         "settings": settings.fixed() | {"trials": settings.trials, "time": settings.time},
         "space": brief.space.as_written(),
+        "space_reasons": list(brief.reasons),
         "data": {
             "fingerprint": dataset.fingerprint,
             "pairs": len(dataset.pairs),

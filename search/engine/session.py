@@ -13,7 +13,8 @@ import optuna
 
 from search.engine import run_folder
 from search.engine.brief import Brief, fetch_pretrained, prepare, read_request
-from search.engine.capacity import Nodes, Sizing, live_nodes, scalable_nodes
+from search.engine.capacity import Nodes, Sizing
+from search.engine.hardware import local_gpus
 from search.engine.interrupts import interruptible
 from search.engine.launcher import connected, usable_cpus
 from search.engine.ledger import Ledger
@@ -58,16 +59,17 @@ def search(options: dict[str, Any], view: View, stand_in: StandIn | None = None)
     with ExitStack() as stack:
         check_interrupt = stack.enter_context(interruptible())
         stack.enter_context(_quiet_optuna())
-        request = read_request(options, lambda: _has_gpu(options))
+        request = read_request(options)
         _check_this_machine(request.settings)
         folder = request.out
         run_folder.check_usable(folder)
-        brief = prepare(request, view.say)
+        brief = prepare(run_folder.as_begun(request), view.say)
+        stack.callback(brief.cache.close)
         stack.enter_context(run_folder.locked(folder))
         ledger = _open_ledger(brief)
         clock = Clock(started, ledger.study.user_attrs.get("seconds", 0.0), brief.settings.time)
         monitor = Monitor(brief, ledger, clock, view)
-        fetch_pretrained(brief.space, view.say)
+        brief = fetch_pretrained(brief, view.say)
         resuming = f"Resuming after {len(ledger.trials)} trials" if ledger.trials else "Searching"
         view.say(f"{resuming} for the front of {', '.join(brief.objectives)}, in {folder}.")
         try:
@@ -151,21 +153,6 @@ def _conclude(brief: Brief, planner: Planner, ledger: Ledger, view: View) -> Run
     return result
 
 
-def _has_gpu(options: dict[str, Any]) -> bool:
-    if str(options.get("gpus_per_trial")) in ("0", "0.0"):
-        return False
-    if options.get("address"):
-        with connected(options["address"]):
-            return any(node.gpus for node in (*live_nodes(), *scalable_nodes()))
-    return _local_gpus() > 0
-
-
-def _local_gpus() -> int:
-    import torch
-
-    return torch.cuda.device_count()
-
-
 def _check_this_machine(settings: Settings) -> None:
     """Refuse, before Ray starts, a trial that a private Ray could never hold."""
     asked = settings.model_fields_set & {"gpus_per_trial", "workers_per_trial", "cpus_per_worker"}
@@ -173,7 +160,7 @@ def _check_this_machine(settings: Settings) -> None:
         import ray
 
         if not ray.is_initialized():
-            gpus = 0 if settings.gpus_per_trial == 0 else _local_gpus()
+            gpus = 0 if settings.gpus_per_trial == 0 else local_gpus()
             Sizing(settings, [Nodes(usable_cpus(), gpus)])
 
 

@@ -12,6 +12,7 @@ from ray.util.scheduling_strategies import PlacementGroupSchedulingStrategy
 from search.engine.capacity import Shape
 from search.engine.worker import Assignment, PeerLost, Worker
 from spaces.errors import SegfrontError
+from trainables.data.cache.store import NoRoom
 from trainables.training.memory import within_memory
 from trainables.training.work import Outcome, Rung
 
@@ -58,7 +59,7 @@ class Slot(tune.Trainable):
             if isinstance(cause, PeerLost | ray.exceptions.RayError):
                 raise
             named = "" if isinstance(cause, SegfrontError) else f"{type(cause).__name__}: "
-            ends_run = isinstance(cause, OSError) and cause.errno in STORAGE_FAULTS
+            ends_run = isinstance(cause, NoRoom) or getattr(cause, "errno", 0) in STORAGE_FAULTS
             result = Failure(f"{named}{cause}"[:1000], traceback.format_exc(), ends_run)
         # In a list that the driver empties, because Tune keeps every trial's last result.
         return {"result": [result], "done": True}

@@ -1,6 +1,5 @@
 """Deriving the Parquet files from the ledger. Each is replaced whole, in one step."""
 
-from dataclasses import fields
 from typing import Any
 
 import numpy as np
@@ -10,7 +9,7 @@ import pyarrow.parquet as pq
 from search.engine.brief import Brief
 from search.engine.ledger import Ledger, Trial
 from search.results.front import front_of
-from spaces.candidate import Candidate
+from spaces.candidate import KEY_TYPES
 from trainables.files import replacing
 
 TYPES: dict[Any, pa.DataType] = {
@@ -34,9 +33,10 @@ class Tables:
         ]
         self._trial_schema = _schema(
             {"trial_id": int, "status": str}
-            | {field.name: field.type for field in fields(Candidate)}
+            | KEY_TYPES
             | {"epochs_trained": int, "gflops": float, "params": int, "latency_ms": float}
-            | {"train_seconds": float, "finished_seconds": float, "micro_batches": int}
+            | dict.fromkeys(["train_seconds", "validation_seconds", "finished_seconds"], float)
+            | {"micro_batches": int}
             | dict.fromkeys(scores, float)
             | {"error": str}
         )
@@ -139,6 +139,7 @@ def _row(trial: Trial) -> dict[str, Any]:
         "gflops": trial.cost.gflops,
         "params": trial.cost.params,
         "train_seconds": progress.seconds,
+        "validation_seconds": progress.validation_seconds or None,
         "finished_seconds": progress.finished_seconds,
         "micro_batches": progress.micro_batches,
         "error": progress.error,

@@ -4,6 +4,7 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from errno import ENOENT
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,7 @@ import ray
 from filelock import FileLock
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
+from trainables.data.cache.store import Files, Pins, is_whole, make_room
 from trainables.files import cache_folder, replacing
 from trainables.training.work import Rung
 
@@ -35,15 +37,17 @@ class Head:
     node_id: str
     cache: Path
 
-    def fetch_cached(self, names: list[str]) -> None:
-        """Copy the files that this node's cache lacks. Their names fix their contents."""
-        for name in names:
-            local = cache_folder() / name
-            if not local.exists():
-                local.parent.mkdir(parents=True, exist_ok=True)
-                with FileLock(cache_folder() / "transfer.lock"):
-                    if not local.exists():
-                        self._download(self.cache / name, local)
+    def fetch_cached(self, files: Files, pins: Pins) -> None:
+        """Pin `files` in this node's cache, copying those that it lacks. Names fix contents."""
+        while pins.missing(files):
+            cache_folder().mkdir(parents=True, exist_ok=True)
+            with FileLock(cache_folder() / "transfer.lock"):
+                for name, size in pins.missing(files).items():
+                    make_room(size)
+                    self._download(self.cache / name, cache_folder() / name)
+                    if not is_whole(name, size):
+                        raise FileNotFoundError(ENOENT, "Cut off", str(self.cache / name))
+                    pins.missing({name: size})
 
     @contextmanager
     def localised(self, rung: Rung) -> Iterator[Rung]:

@@ -11,6 +11,7 @@ from rich.text import Text
 
 from search.cli.output import as_table, printable
 from search.engine.ledger import Trial
+from search.results.naming import input_title
 from search.results.status import Status, duration
 
 MOST_ROWS = 10
@@ -80,5 +81,5 @@ class View:
 def model_name(trial: Trial) -> str:
     params = trial.params
     width = f"x{params['decoder_width']:g}" if params.get("decoder_width", 1) != 1 else None
-    parts = (params["head"], width, params.get("backbone"), f"{params['resolution']} px")
+    parts = (params["head"], width, params.get("backbone"), input_title(params))
     return " ".join(part for part in parts if part)

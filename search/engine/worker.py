@@ -12,6 +12,7 @@ import ray
 
 from search.engine.capacity import Shape
 from search.engine.transfer import Head
+from trainables.data.cache.store import Pins
 from trainables.plugins import Additions, add_all
 from trainables.training.work import Outcome, Rung, Task
 
@@ -38,6 +39,7 @@ class Worker:
     def __init__(self, assignment: Assignment, shape: Shape, rank: int = 0) -> None:
         self._assignment, self._shape, self._rank = assignment, shape, rank
         self._device_index = 0
+        self._pins = Pins()
         add_all(assignment.additions)
 
     def address(self) -> tuple[str, int, list[str]]:
@@ -77,7 +79,7 @@ class Worker:
 
     def train(self, rung: Rung) -> Outcome:
         task, head = self._assignment.task, self._assignment.head
-        head.fetch_cached(task.arrays.files(rung.candidate.resolution))
+        head.fetch_cached(task.arrays.files(rung.candidate.size), self._pins)
         with head.localised(rung) as local:
             return (self._assignment.stand_in or self._train)(task, local)
 

@@ -10,7 +10,7 @@ from search.report.findings import MOST_ERROR_BARS, Findings, Row
 from search.report.progress import hypervolume_history
 from search.results.columns import rows_at, varying_keys
 from search.results.intervals import margin
-from search.results.naming import model_title, plain, title
+from search.results.naming import input_title, model_title, plain, title
 from search.results.objectives import Objective
 
 Chart = dict[str, Any]
@@ -19,7 +19,7 @@ ACCENT, HIGHLIGHT, GREY = "#2f6fed", "#e8710a", "#8a94a6"
 SERIES = ("#2f6fed", "#e8710a", "#12a37f", "#c545b5", "#b89a00", "#18a6cf")
 MOST_POINTS = 1500  # Trials off the front. A browser slows down with many more.
 MOST_CURVES = 80
-SHOWN_ELSEWHERE = ("head", "backbone", "resolution")
+SHOWN_ELSEWHERE = ("head", "backbone", "resolution", "scale", "depth")
 
 
 def other_trials(found: Findings, most: int) -> tuple[list[Row], int]:
@@ -102,9 +102,7 @@ def _label_sides(costs: list[float]) -> list[str]:
 
 def _details(found: Findings, row: Row, keys: list[str]) -> str:
     """A trial's tooltip. Plotly reads tags in it, so everything from the run is escaped."""
-    lines = [
-        f"{row['resolution']} px, {plain(row['gflops'])} GFLOPs, {row['params'] or 0:,} params"
-    ]
+    lines = [f"{input_title(row)}, {plain(row['gflops'])} GFLOPs, {row['params'] or 0:,} params"]
     for metric in found.metrics:
         if row[metric.column] is not None:
             half = margin(row, metric)

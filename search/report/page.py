@@ -78,6 +78,7 @@ def _environment() -> jinja2.Environment:
     environment.filters |= {
         "heading": naming.title,
         "model": naming.model_title,
+        "input": naming.input_title,
         "head": naming.head_title,
         "backbone": naming.backbone_title,
         "plain": naming.plain,

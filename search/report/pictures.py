@@ -6,8 +6,9 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import fmean
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+import cv2
 import numpy as np
 from PIL import Image, ImageColor
 
@@ -17,9 +18,12 @@ from search.results.query import identifier
 from spaces.errors import SegfrontError, UserError
 from trainables.data.image_files import turn
 from trainables.data.masks import read_mask
-from trainables.data.photos import decode_photo
+from trainables.data.photos import read_photo
 from trainables.data.reading import MaskReading
 from trainables.data.resize import grid_size, on_grid, shrink
+
+if TYPE_CHECKING:
+    from trainables.predict import Predictor
 
 # Apart for every common kind of colour blindness, and from foliage.
 OUTCOMES = {"Hit": "#38bdf8", "Missed": "#f43f5e", "False alarm": "#fde047"}
@@ -53,7 +57,7 @@ class Gallery:
 @dataclass(frozen=True)
 class _Case:
     picture: Picture
-    path: Path
+    pixels: np.ndarray
     scores: dict[int, float]
     truth: np.ndarray
     counted: np.ndarray
@@ -70,13 +74,13 @@ def draw_gallery(found: Findings) -> Gallery:
         trial = row["trial_id"]
         try:
             model = load_model(found.run, trial)
-            masks = [model.logits(case.path, case.truth.shape) > 0 for case in cases]
+            overlays = [_overlay_of(model, case) for case in cases]
         except (SegfrontError, OSError) as error:
             gallery.notes.append(f"Trial {trial} is left out. {error}")
             continue
         gallery.models.append(row)
-        for case, mask in zip(cases, masks, strict=True):
-            case.picture.overlays.append(overlay(case.truth, mask & case.counted))
+        for case, drawn in zip(cases, overlays, strict=True):
+            case.picture.overlays.append(drawn)
             case.picture.scores.append(case.scores.get(trial))
     gallery.photos.extend(case.picture for case in cases if gallery.models)
     return gallery
@@ -85,9 +89,19 @@ def draw_gallery(found: Findings) -> Gallery:
 def overlay(truth: np.ndarray, prediction: np.ndarray) -> str:
     """A transparent PNG in the colours of `OUTCOMES`, as a data URI."""
     hit, missed, false_alarm = (ImageColor.getcolor(c, "RGBA") for c in OUTCOMES.values())
-    image = Image.fromarray(truth.astype(np.uint8) + 2 * prediction.astype(np.uint8))
+    outcomes = truth.view(np.uint8) + 2 * prediction.view(np.uint8)
+    if (shape := grid_size(truth.shape, LONGEST_SIDE)) != truth.shape:
+        # A pixel shows its commonest outcome. Background counts less, or twigs would vanish.
+        shares = [shrink(cv2.inRange(outcomes, code, code), *shape) for code in range(4)]
+        shares[0] //= 3
+        outcomes = np.argmax(shares, axis=0).astype(np.uint8)
+    image = Image.fromarray(outcomes)
     image.putpalette(np.array([SHADE, missed, false_alarm, hit], np.uint8).tobytes(), "RGBA")
     return _data_uri(image, "png")
+
+
+def _overlay_of(model: "Predictor", case: _Case) -> str:
+    return overlay(case.truth, (model.logits(case.pixels, case.truth.shape) > 0) & case.counted)
 
 
 def choose_cases(merits: dict[str, dict[int, float]], trials: list[int]) -> dict[str, str]:
@@ -142,25 +156,25 @@ def _read_cases(found: Findings, gallery: Gallery) -> list[_Case]:
 
 
 def _read_case(pair: Row, label: str, scores: dict[int, float], info: dict[str, Any]) -> _Case:
-    photo = decode_photo(Path(pair["image"]))
+    path = Path(pair["image"])
+    photo = read_photo(path)
     reading = MaskReading.from_dict(info["data"]["reading"])
     foreground, ignored = read_mask(Path(pair["mask"]), reading)
-    side = info["eval_size"] if isinstance(info["eval_size"], int) else LONGEST_SIDE
+    side = info["eval_size"] if isinstance(info["eval_size"], int) else None
 
     def as_scored(mask: np.ndarray) -> np.ndarray:
         upright = turn(mask * np.uint8(255), pair["mask_turn"])
-        if upright.shape != photo.size:
+        if upright.shape != photo.shape[:2]:
             raise UserError(f"{pair['mask']} no longer has the size of its photo.")
-        return on_grid(upright, min(side, LONGEST_SIDE))
+        return on_grid(upright, side)
 
     truth = as_scored(foreground)
     counted = np.ones_like(truth) if ignored is None else ~as_scored(ignored)
-    height, width = grid_size(photo.size, LONGEST_SIDE)
-    pixels = shrink(photo.pixels.at_least(min(height, width)), height, width)
-    picture = Picture(
-        label, photo.path.name, _data_uri(Image.fromarray(pixels), "jpeg"), width / height
+    height, width = grid_size(photo.shape[:2], LONGEST_SIDE)
+    small = _data_uri(Image.fromarray(shrink(photo, height, width)), "jpeg")
+    return _Case(
+        Picture(label, path.name, small, width / height), photo, scores, truth, counted | truth
     )
-    return _Case(picture, photo.path, scores, truth, counted | truth)
 
 
 def _data_uri(image: Image.Image, kind: str) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from search.report.findings import Findings, Row
-from search.results.columns import varying_keys
+from search.results.columns import model_keys, varying_keys
 from search.results.naming import backbone_title, head_title, plain, title
 from search.results.query import identifier
 
@@ -23,7 +23,7 @@ def trial_table(found: Findings) -> dict[str, Any]:
         values = [float(f"{v:.6g}") if isinstance(v, float) else v for v in values]
         return {"key": key, "title": heading, "kind": kind, "extra": extra, "values": values}
 
-    model = ["head", "backbone", "resolution"]
+    model = model_keys(trials)
     main = {metric.name for metric in found.metrics}
     metrics = [*found.metrics, *(m for m in found.run.metrics() if m.name not in main)]
     columns = [column("trial_id", "Trial", "plain")]
@@ -80,7 +80,7 @@ def stratum_tables(found: Findings) -> list[Row]:
 
 def failures(found: Findings) -> list[tuple[str, list[Row]]]:
     """The failed trials under each reason, the most frequent first."""
-    columns = ["trial_id", "status", "head", "backbone", "resolution", "error"]
+    columns = ["trial_id", "status", "head", "backbone", "resolution", "scale", "depth", "error"]
     groups = defaultdict(list)
     for row in found.run.trials.select(columns).to_pylist():
         if row["status"] == "failed":

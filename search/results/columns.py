@@ -42,3 +42,9 @@ def varying_keys(trials: pa.Table) -> list[str]:
     """The space keys that take more than one value in `trials`, nulls aside."""
     keys = (key.name for key in fields(Candidate) if key.name in trials.column_names)
     return [key for key in keys if len(trials[key].drop_null().unique()) > 1]
+
+
+def model_keys(trials: pa.Table) -> list[str]:
+    """The keys that name the models in `trials`, without those that none of them has."""
+    keys = ("backbone", "resolution", "scale", "depth")
+    return ["head", *(key for key in keys if trials[key].null_count < len(trials))]

@@ -12,13 +12,12 @@ import pyarrow.parquet as pq
 import yaml
 
 from search.results.columns import completed, rows_where
+from search.results.formats import FORMAT_VERSION, migrated
 from search.results.front import nondominated
 from search.results.limits import Limits, bounds_of, excess
 from search.results.objectives import Objective, resolve
 from search.results.pick import Pick, choose
 from spaces.errors import UserError
-
-FORMAT_VERSION = 1
 
 
 @dataclass(frozen=True)
@@ -120,7 +119,7 @@ class Run:
         path = self.path / f"{name}.parquet"
         try:
             with path.open("rb") as file:
-                return pq.ParquetFile(file).read()
+                return migrated(name, pq.ParquetFile(file).read())
         except (FileNotFoundError, pa.ArrowInvalid) as error:
             raise UserError(
                 f"{path} is missing or damaged ({error}). Copy it again, or repeat the run's "

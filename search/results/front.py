@@ -6,7 +6,7 @@ import moocore
 import numpy as np
 import pyarrow as pa
 
-from search.results.columns import completed, rows_where
+from search.results.columns import completed, model_keys, rows_where
 from search.results.objectives import Objective, merits, resolve
 
 
@@ -24,8 +24,10 @@ def nondominated(trials: pa.Table, objectives: Sequence[Objective]) -> pa.Table:
     return rows_where(trials, keep).sort_by([("gflops", "ascending"), ("trial_id", "ascending")])
 
 
-def shown_columns(objectives: Sequence[str], metrics: Mapping[str, str]) -> list[str]:
+def shown_columns(
+    front: pa.Table, objectives: Sequence[str], metrics: Mapping[str, str]
+) -> list[str]:
     """The columns that say most about a front in the width of a terminal."""
     goals = sorted(resolve(objectives, metrics), key=lambda goal: not goal.is_cost)
-    model = ["trial_id", "head", "backbone", "resolution", "decoder_width", "gflops"]
+    model = ["trial_id", *model_keys(front), "decoder_width", "gflops"]
     return list(dict.fromkeys([*model, *(goal.column for goal in goals)]))

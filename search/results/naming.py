@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from spaces.backbones import BACKBONES
-from spaces.candidate import NO_BACKBONE
+from spaces.candidate import NO_BACKBONE, size_title
 from spaces.heads import HEADS
 
 TITLES = {
@@ -42,6 +42,12 @@ def backbone_title(backbone: str | None) -> str:
 
 def model_title(row: Mapping[str, Any]) -> str:
     return " · ".join(filter(None, [head_title(row["head"]), backbone_title(row["backbone"])]))
+
+
+def input_title(row: Mapping[str, Any]) -> str:
+    """The size that a model sees photos at, and its depth where that is set."""
+    size = size_title(row.get("resolution") or float(row["scale"]))
+    return size + (f", depth {row['depth']}" if row.get("depth") else "")
 
 
 def plain(value: Any, digits: int = 3) -> str:

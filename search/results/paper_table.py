@@ -1,4 +1,4 @@
-"""A run's scores laid out as in the papers: validation / test pairs, a table per resolution."""
+"""A run's scores laid out as in the papers: validation / test pairs, a table per input size."""
 
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -8,15 +8,17 @@ from typing import Any
 
 import pyarrow as pa
 
-from search.results.columns import varying_keys
+from search.results.columns import model_keys, varying_keys
 from search.results.folder import Run
 from search.results.naming import backbone_title, head_title, plain, title
 from search.results.objectives import Objective
 from search.results.query import identifier
+from spaces.candidate import size_title
 from spaces.errors import UserError
 from spaces.metrics import PAPER_SCRIPT, STANDARD
 
 PARTS = ("val", "test")
+SIZES = ("resolution", "scale")
 Row = dict[str, Any]
 Text = Callable[[str], str]
 
@@ -40,13 +42,14 @@ def paper_table(
     if deviation == "folds" and not has_folds:
         raise UserError("This run was made without --folds. Use --deviation images.")
     keys = ["head", "backbone", *varying_keys(trials)]
-    keys = [key for key in dict.fromkeys(keys) if key != "resolution"]
+    keys = [key for key in dict.fromkeys(keys) if key not in SIZES]
     over_images = _image_deviations(run, metrics) if deviation == "images" else {}
 
     rows = []
-    order = [(key, "ascending") for key in ("resolution", *keys, "trial_id")]
+    sizes = [key for key in model_keys(trials) if key in SIZES]
+    order = [(key, "ascending") for key in (*SIZES, *keys, "trial_id")]
     for trial in trials.sort_by(order).to_pylist():
-        row = {key: trial[key] for key in ("trial_id", "resolution", *keys)}
+        row = {key: trial[key] for key in ("trial_id", *sizes, *keys)}
         row |= {
             "head": head_title(row["head"]),
             "backbone": backbone_title(row["backbone"]) or None,
@@ -104,7 +107,7 @@ def as_latex(table: PaperTable) -> str:
 def _layout(
     table: PaperTable, escape: Text, bold: Text, plus_minus: str
 ) -> Iterator[tuple[str, list[str], list[list[str]]]]:
-    """Each resolution's caption, header and cells."""
+    """Each input size's caption, header and cells."""
     header = [title(key) for key in table.keys]
     header += [title(m.name) + (" (%)" if _is_fraction(m) else "") for m in table.metrics]
     header += [title("gflops"), title("latency_ms"), "Trial"]
@@ -117,7 +120,7 @@ def _layout(
         digits = 1 if _is_fraction(metric) else 2
         return f"{mean:.{digits}f}" + ("" if std is None else f" {plus_minus} {std:.{digits}f}")
 
-    for side, group in groupby(table.rows, lambda row: row["resolution"]):
+    for (side, scale), group in groupby(table.rows, lambda row: [*map(row.get, SIZES)]):
         rows = list(group)
         body = [[escape(plain(row[key])) for key in table.keys] for row in rows]
         for metric in table.metrics:
@@ -128,7 +131,8 @@ def _layout(
                 cells.append(f"{bold(val) if row[metric.column] == best else val} / {test}")
         for cells, row in zip(body, rows, strict=True):
             cells += [plain(row[key]) for key in ("gflops", "latency_ms", "trial_id")]
-        caption = f"Scores at {side} x {side} (validation / test{spread}); best validation in bold."
+        size = f"{side} x {side}" if side else size_title(scale)
+        caption = f"Scores at {size} (validation / test{spread}); best validation in bold."
         yield caption, [escape(name) for name in header], body
 
 

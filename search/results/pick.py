@@ -10,6 +10,7 @@ import pyarrow as pa
 from search.results.columns import rows_at, rows_where
 from search.results.front import nondominated
 from search.results.limits import Bound, excess
+from search.results.naming import input_title, model_title
 from search.results.objectives import Objective, merits
 from spaces.errors import UserError
 
@@ -67,7 +68,7 @@ def choose(
         nearest = _row(usable, int(excess(usable, bounds).argmin()))
         raise UserError(
             f"No saved model has {within}. The nearest is trial {nearest['trial_id']} "
-            f"({nearest['head']}, {nearest['backbone']}, {nearest['resolution']} px) with "
+            f"({model_title(nearest)}, {input_title(nearest)}) with "
             f"{_values(nearest, [bound.column for bound in bounds])}. {note}".strip()
         )
     return Pick(row, reason, note)

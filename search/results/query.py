@@ -7,7 +7,9 @@ from pathlib import Path
 
 import duckdb
 import pyarrow as pa
+import pyarrow.parquet as pq
 
+from search.results.formats import added_columns
 from spaces.errors import UserError
 
 VIEWS = ("trials", "pareto", "epochs", "images", "split")
@@ -25,7 +27,7 @@ def query(folders: Sequence[Path], sql: str, views: Sequence[str] = VIEWS) -> pa
                 files = (_select(folder, view, held) for folder in folders)
                 database.execute(f"CREATE VIEW {view} AS {' UNION ALL BY NAME '.join(files)}")
             table = database.sql(sql).to_arrow_table()
-        except duckdb.Error as error:
+        except (duckdb.Error, pa.ArrowInvalid) as error:
             raise UserError(f"{error}\nThe views are {', '.join(views)}.") from None
     return table.rename_columns(_distinct(table.column_names))
 
@@ -56,7 +58,13 @@ def _select(folder: Path, view: str, held: ExitStack) -> str:
     # DuckDB opens a path several times, and a running search may replace the file in between.
     file = held.enter_context((folder / f"{view}.parquet").open("rb"))
     source = f"read_parquet('/dev/fd/{file.fileno()}')"
-    return f"SELECT *, {_literal(str(folder))} AS run FROM {source}"
+    present = pq.read_schema(file).names if added_columns(view) else []
+    nulls = "".join(
+        f"NULL::{kind} AS {name}, "
+        for name, kind in added_columns(view).items()
+        if name not in present
+    )
+    return f"SELECT *, {nulls}{_literal(str(folder))} AS run FROM {source}"
 
 
 def identifier(name: str) -> str:

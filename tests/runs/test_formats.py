@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from search import UserError, load_model, load_run, run
-from search.results.folder import FORMAT_VERSION
+from search.results.formats import FORMAT_VERSION
 
 FOLDERS = [Path(__file__).with_name(f"format-{n}") for n in range(1, FORMAT_VERSION + 1)]
 

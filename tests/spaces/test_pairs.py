@@ -35,6 +35,13 @@ def test_misspelled_head_gets_a_suggestion():
     ("architecture", "batch_size", "reason"),
     [
         (Architecture("unet"), 8, "needs a backbone"),
+        (Architecture("twig", resolution=64, scale=0.5), 8, "not both"),
+        (Architecture("twig", scale=0.5, crop=48, depth=5), 8, "multiple of 32, not 48"),
+        (Architecture("unet", "resnet18", scale=0.5, crop=72, depth=4), 8, "multiple of 16"),
+        (Architecture("fpn", "resnet18", depth=4), 8, "cannot be cut"),
+        (Architecture("unet", "resnet18", depth=6), 8, "depth from 3 to 5"),
+        (Architecture("unet", "levit_128s", scale=0.5), 8, "needs a resolution"),
+        (Architecture("twig", scale=0.5, crop=16), 1, "batch_size of 2"),
         (Architecture("un1", "resnet18"), 8, "takes no backbone"),
         (Architecture("deeplabv3", "swin_base"), 8, "cannot be dilated"),
         (Architecture("fpn", "resnet18", 80), 8, "multiple of 32"),

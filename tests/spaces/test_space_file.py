@@ -3,7 +3,7 @@ import yaml
 
 from spaces.errors import UserError
 from spaces.space import Range
-from spaces.space_file import MAX_BYTES, PRESETS, load_space
+from spaces.space_file import MAX_BYTES, PRESETS, load_space, stored_space
 
 CLEAN = """\
 head: [unet, unetplusplus]
@@ -69,6 +69,15 @@ def test_a_file_as_people_save_it_reads_as_the_clean_one(read, saved):
         ("epochs: 3\nepochs: 4", "second time on line 2"),
         ("epochs:", "line 1 should hold a single value"),
         ("head: []", "empty"),
+        ("scale: 0.5\nresolution: 256", "`scale` on line 1 and `resolution` on line 2 exclude"),
+        ("steps: 100\nepochs: 3", "exclude each other"),
+        ("scale: 0", "greater than 0"),
+        ("scale: 50", "less than or equal to 4"),
+        ("scale: 1/0", "'1/0' will not do"),
+        ("crop: 128", "needs a `scale`"),
+        ("extends: auto", "segfront check"),
+        ("families: {}", "empty"),
+        ("families: {a: {epochs: [1, 2]}, b: {epochs: {low: 1, high: 3}}}", "Use one form"),
         ("resolution: {low: 64, high: 128}", "not a range"),
         ("dice_weight: {low: 1, high: 0.5}", "above"),
         ("weight_decay: {low: 0, high: 0.1, log: true}", "above 0"),
@@ -113,3 +122,37 @@ def test_the_crown_preset_is_5_networks_with_3_losses_and_5_indices():
 
 def test_new_heads_lift_the_pairs_of_the_extended_preset(read):
     assert len(workable(read("extends: branch-paper\nhead: fpn\nbackbone: mit_b0"))) == 3
+
+
+def test_scale_and_steps_replace_the_inherited_resolution_and_epochs(read):
+    params = read("scale: 1/3\nsteps: 500").complete({})
+    assert (params["scale"], params["crop"], params["steps"]) == (1 / 3, 128, 500)
+    assert not {"resolution", "epochs", "depth"} & set(params)
+    assert not {"scale", "crop", "steps"} & set(read("head: unet").complete({}))
+
+
+FAMILIES = """\
+extends: demo
+dice_weight: 0.7
+families:
+  crops: {head: twig, scale: [0.5, 1], depth: [3, 4], decoder_width: 1, steps: 100}
+  wide: {head: twig, scale: [0.25, 0.5], decoder_width: 2, steps: 50}
+  squares: {head: unet, backbone: resnet18, resolution: [64, 96], decoder_width: 0.5}
+"""
+
+
+def test_each_family_keeps_to_its_own_keys_and_values(read):
+    space = read(FAMILIES)
+    assert space.keys["scale"] == (0.5, 1, 0.25)
+    assert len(workable(space)) == 4 + 2 + 2
+    chosen = {"family": "wide", "scale": 0.25, "depth": 3, "resolution": 96, "backbone": "x"}
+    assert space.active(chosen) == {"family": "wide", "scale": 0.25}
+    assert (space.complete(chosen)["steps"], space.why_not(chosen)) == (50, None)
+    assert "no scale of 1" in space.why_not(chosen | {"scale": 1})
+    assert "scale" not in space.complete(chosen | {"family": "squares"})
+
+
+def test_families_as_stored_with_a_run_read_back_the_same(read):
+    space = read(FAMILIES)
+    assert stored_space(space.as_written()).families == space.families
+    assert read(yaml.safe_dump(space.as_written())).families == space.families

@@ -3,16 +3,20 @@ import importlib.util
 import cv2
 import numpy as np
 import onnx
+import onnxruntime
 import pytest
 import torch
 from skimage import data
 from torch import nn
 
+from spaces.candidate import Architecture
 from spaces.errors import SegfrontError, UserError
 from spaces.heads import HEADS
+from tests.trainables.inference.test_tiles import TREE, settled
 from tests.trainables.models.cases import tiny, with_slow_marks
 from trainables.export import export_onnx
 from trainables.models.build import build_model
+from trainables.predict import Predictor
 from trainables.saved import ModelCard
 
 # At 96 pixels the pyramid poolings do not divide evenly, which is the hard case for ONNX.
@@ -49,6 +53,30 @@ def test_every_head_and_backbone_family_agrees_with_pytorch(architecture, tmp_pa
     result = export_onnx(model, ModelCard(architecture, 0), SQUARE, tmp_path / "model.onnx")
     assert result.largest_difference < 0.01
     onnx.checker.check_model(tmp_path / "model.onnx")
+
+
+@pytest.mark.parametrize(
+    "architecture",
+    [
+        Architecture("twig", scale=0.35, depth=3, decoder_width=0.5),
+        Architecture("unet", "mobilenetv2", scale=0.35, depth=3, decoder_width=0.25),
+    ],
+    ids=["twig", "unet"],
+)
+def test_a_file_with_a_scale_gives_predicts_logits_for_photos_of_any_size(architecture, tmp_path):
+    model, card = settled(architecture), ModelCard(architecture, 0)
+    export_onnx(model, card, SQUARE, tmp_path / "model.onnx")
+    session = onnxruntime.InferenceSession(tmp_path / "model.onnx")
+    scale = float(session.get_modelmeta().custom_metadata_map["scale"])
+    for photo in (TREE, TREE[:100, :457], TREE[:9, :20]):
+        height, width = photo.shape[:2]
+        size = round(width * scale), round(height * scale)
+        small = cv2.resize(photo, size, interpolation=cv2.INTER_AREA)
+        (logits,) = session.run(
+            ["logits"], {"image": small.transpose(2, 0, 1)[None] / np.float32(255)}
+        )
+        expected = Predictor(model, card, 0.5, (scale,)).logits(photo)
+        np.testing.assert_allclose(cv2.resize(logits[0, 0], (width, height)), expected, atol=2e-3)
 
 
 class Drifting(nn.Module):

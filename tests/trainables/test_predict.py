@@ -9,7 +9,7 @@ from PIL import Image
 from spaces.candidate import Architecture
 from spaces.data_options import DataOptions
 from spaces.errors import UserError
-from trainables.data.cache import decode
+from trainables.data.cache.build import Cache
 from trainables.data.dataset import load_dataset
 from trainables.data.demo import draw_tree, write_demo
 from trainables.data.photos import read_photo
@@ -49,7 +49,7 @@ def contents(folder):
 def test_a_file_an_array_and_trainings_cache_give_the_same_logits(predictor, tmp_path):
     write_demo(tmp_path, 5, 150)
     dataset = load_dataset(DataOptions(data=tmp_path), print)
-    cached = torch.tensor(np.array(decode(dataset, [64], None, print).images(64)))
+    cached = torch.tensor(np.array(Cache(dataset, None, print).build([64]).arrays.images(64)))
     with torch.no_grad():
         expected = predictor.module(cached.permute(0, 3, 1, 2) / 255)[:, 0].numpy()
     for pair, logits in zip(dataset.pairs, expected, strict=True):
@@ -97,7 +97,7 @@ def test_overlays_and_probabilities_go_in_folders_of_their_own(predictor, tmp_pa
 
 def test_scales_average_the_logits_of_each_resolution(predictor):
     ensemble = predictor.tuned(scales=[1, 1.4, 2])
-    assert ensemble.resolutions == (64, 96, 128)
+    assert ensemble.sizes == (64, 96, 128)
     alone = [predictor.tuned(scales=[scale]).logits(TREE, (128, 128)) for scale in (1, 1.5, 2)]
     np.testing.assert_allclose(ensemble.logits(TREE, (128, 128)), np.mean(alone, 0), atol=1e-5)
 

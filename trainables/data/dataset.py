@@ -1,6 +1,6 @@
 """From the data options to checked pairs, their reading and their split."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -9,6 +9,7 @@ import numpy as np
 
 from spaces.data_options import DataOptions
 from spaces.errors import UserError
+from trainables.data.cache.store import digest_of
 from trainables.data.demo import demo_folder
 from trainables.data.duplicates import report_leaks
 from trainables.data.layout import find_pairs
@@ -18,7 +19,6 @@ from trainables.data.parallel import Say
 from trainables.data.reading import MaskReading
 from trainables.data.samples import Sample, read_samples
 from trainables.data.split import assign_splits, keep_published
-from trainables.data.store import digest_of
 from trainables.data.strata import with_strata_and_groups
 from trainables.data.tally import merged, values_and_shares
 
@@ -50,12 +50,9 @@ class Dataset:
         return np.flatnonzero([pair.split == split for pair in self.pairs])
 
 
-def load_dataset(options: DataOptions, say: Say, resolutions: Iterable[int] = ()) -> Dataset:
-    """The data set, or one error with all that is wrong with it.
-
-    Photos that the checks have to decode are cached at `resolutions` in the same pass.
-    """
-    samples, reading, findings = examine(options, say, resolutions)
+def load_dataset(options: DataOptions, say: Say) -> Dataset:
+    """The data set, or one error with all that is wrong with it."""
+    samples, reading, findings = examine(options, say)
     warnings = [f"Warning: {problem.text()}" for problem in findings.problems if not problem.fatal]
     errors = [problem.text() for problem in findings.problems if problem.fatal]
     if errors or reading is None:
@@ -63,9 +60,7 @@ def load_dataset(options: DataOptions, say: Say, resolutions: Iterable[int] = ()
     return Dataset(tuple(samples), reading, (*findings.notes, *warnings))
 
 
-def examine(
-    options: DataOptions, say: Say, resolutions: Iterable[int] = ()
-) -> tuple[list[Sample], MaskReading | None, Findings]:
+def examine(options: DataOptions, say: Say) -> tuple[list[Sample], MaskReading | None, Findings]:
     """Every check, each going as far as the faults before it allow."""
     findings = Findings()
     if options.is_demo:
@@ -80,7 +75,7 @@ def examine(
         return [], None, findings
     pairs.sort(key=lambda pair: (pair.name.rpartition(".")[0], pair.name))
     pairs = keep_published(pairs, options, findings)
-    samples = read_samples(pairs, options, sorted(resolutions), findings, say)
+    samples = read_samples(pairs, options, findings, say)
     if len(samples) < FEWEST_PAIRS:
         findings.fail(
             f"Too few images: {len(samples)} usable pairs, and a search needs {FEWEST_PAIRS}."

@@ -3,7 +3,7 @@
 import os
 import time
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
@@ -18,19 +18,34 @@ _PROGRESS_SECONDS = 10
 def each(
     work: Callable[[Item], Result], items: Sequence[Item], doing: str, say: Say
 ) -> Iterator[Result]:
-    """The results in order. Threads suffice: Pillow, OpenCV and hashlib release the GIL."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    threads = min(cores or 1, _MOST_THREADS)
+    """The results in order, from as many threads as there are cores."""
     spoke = time.monotonic()
+    for done, result in enumerate(in_threads(work, items, usable_cores()), 1):
+        if time.monotonic() - spoke > _PROGRESS_SECONDS:
+            say(f"{doing}: {done:,} of {len(items):,}")
+            spoke = time.monotonic()
+        yield result
+
+
+def in_threads(
+    work: Callable[[Item], Result], items: Iterable[Item], threads: int
+) -> Iterator[Result]:
+    """The results in order. Threads suffice: Pillow, OpenCV and hashlib release the GIL."""
+    threads = min(threads, _MOST_THREADS)
+    if threads == 1:
+        yield from map(work, items)
+        return
     with ThreadPoolExecutor(threads) as pool:
         # Few are in flight, which bounds memory and the wait after Ctrl-C.
         waiting: deque[Future[Result]] = deque()
-        for started, item in enumerate(items):
+        for item in items:
             waiting.append(pool.submit(work, item))
             if len(waiting) > 2 * threads:
                 yield waiting.popleft().result()
-            if time.monotonic() - spoke > _PROGRESS_SECONDS:
-                say(f"{doing}: {started:,} of {len(items):,}")
-                spoke = time.monotonic()
         while waiting:
             yield waiting.popleft().result()
+
+
+def usable_cores() -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return cores or 1

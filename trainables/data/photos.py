@@ -1,6 +1,5 @@
 """Decoding photos of any mode to upright 8-bit RGB."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,23 +9,16 @@ from PIL import Image
 from trainables.data.image_files import is_image, list_files, open_image, orientation_of, turn
 from trainables.data.resize import Pyramid
 
-# A JPEG decoder can halve an image, up to three times, for much less than a full decode. It may go
-# down to this side whatever is asked for, so a resolution's pixels never depend on the others.
+# A JPEG decoder can halve an image, up to three times, for much less than a full decode. That is
+# good enough for checks and pictures, but changes a network's masks.
 DRAFT_SIDE = 1024
 
 
 @dataclass(frozen=True)
-class Photo:
-    path: Path
+class Preview:
     pixels: Pyramid
     size: tuple[int, int]  # Upright, and before any halving by the decoder.
     orientation: int
-
-    def square(self, resolution: int) -> np.ndarray:
-        decoded = self.pixels.at_least(resolution).shape[:2]
-        if min(decoded) < resolution and decoded != self.size:
-            return Pyramid(read_photo(self.path)).square(resolution)
-        return self.pixels.square(resolution)
 
 
 def list_images(folder: Path) -> list[Path]:
@@ -40,15 +32,7 @@ def read_photo(path: Path) -> np.ndarray:
         return turn(_rgb(image), orientation_of(image))
 
 
-def read_squares(
-    path: Path, resolutions: Iterable[int]
-) -> tuple[dict[int, np.ndarray], tuple[int, int]]:
-    """The photo squashed to each resolution, and its upright height and width."""
-    photo = decode_photo(path)
-    return {resolution: photo.square(resolution) for resolution in resolutions}, photo.size
-
-
-def decode_photo(path: Path) -> Photo:
+def read_preview(path: Path) -> Preview:
     with open_image(path) as image:
         tagged = orientation_of(image)
         width, height = image.size
@@ -56,7 +40,7 @@ def decode_photo(path: Path) -> Photo:
         pixels = _rgb(image)
         remaining = orientation_of(image)
     size = (width, height) if remaining >= 5 else (height, width)
-    return Photo(path, Pyramid(turn(pixels, remaining)), size, tagged)
+    return Preview(Pyramid(turn(pixels, remaining)), size, tagged)
 
 
 def _rgb(image: Image.Image) -> np.ndarray:

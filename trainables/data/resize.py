@@ -1,9 +1,11 @@
-"""How photos and masks are resized to squares and to the scored grid."""
+"""How photos and masks are resized for a network, and to the scored grid."""
 
 import math
 
 import cv2
 import numpy as np
+
+from spaces.candidate import Size, resized_shape
 
 
 class Pyramid:
@@ -20,20 +22,26 @@ class Pyramid:
         large = (level for level in reversed(self._levels) if min(level.shape[:2]) >= side)
         return next(large, self._levels[0])
 
-    def square(self, side: int) -> np.ndarray:
-        """A photo squashed to a square. This is close to area averaging, and faster."""
-        level = self.at_least(side)
-        down, across = (length / side for length in level.shape[:2])
+    def photo(self, size: Size) -> np.ndarray:
+        """A photo as a network sees it. For squares this is close to area averaging, and faster."""
+        if not isinstance(size, int):
+            return self.coverage(size)
+        level = self.at_least(size)
+        down, across = (length / size for length in level.shape[:2])
         if max(down, across) >= 3:  # Too far for three taps.
-            return self.coverage(side)
+            return self.coverage(size)
         level = cv2.GaussianBlur(level, (3, 3), sigmaX=_sigma(across), sigmaY=_sigma(down))
-        return cv2.resize(level, (side, side), interpolation=cv2.INTER_LINEAR)
+        return cv2.resize(level, (size, size), interpolation=cv2.INTER_LINEAR)
 
-    def coverage(self, side: int) -> np.ndarray:
-        """A mask squashed to a square: area averaging, or bilinear along an axis that grows."""
-        level = self.at_least(side)
-        small = shrink(level, min(level.shape[0], side), min(level.shape[1], side))
-        return cv2.resize(small, (side, side), interpolation=cv2.INTER_LINEAR)
+    def coverage(self, size: Size) -> np.ndarray:
+        """A mask at `size`: by area averaging, or bilinearly along an axis that grows."""
+        level = self.at_least(size) if isinstance(size, int) else self._levels[0]
+        height, width = resized_shape(self._levels[0].shape, size)
+        if height < level.shape[0] or width < level.shape[1]:
+            level = shrink(level, min(level.shape[0], height), min(level.shape[1], width))
+        if level.shape[:2] == (height, width):
+            return level
+        return cv2.resize(level, (width, height), interpolation=cv2.INTER_LINEAR)
 
 
 def _sigma(ratio: float) -> float:

@@ -3,11 +3,23 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from spaces.data_options import DataOptions
-from trainables.data.index import open_index
+from trainables.data.cache.index import Index, open_index
+from trainables.data.image_files import turn
 from trainables.data.listing import Findings, Pair
 from trainables.data.parallel import Say
-from trainables.data.scan import MaskFacts, PhotoFacts, Source, identify, scan_masks, scan_photos
+from trainables.data.reading import MaskReading
+from trainables.data.scan import (
+    MaskFacts,
+    PhotoFacts,
+    Source,
+    identify,
+    runs_of,
+    scan_masks,
+    scan_photos,
+)
 
 
 @dataclass(frozen=True)
@@ -23,7 +35,6 @@ class Sample:
 def read_samples(
     pairs: Sequence[Pair],
     options: DataOptions,
-    resolutions: Sequence[int],
     findings: Findings,
     say: Say,
 ) -> list[Sample]:
@@ -34,7 +45,7 @@ def read_samples(
         sources = {path: source for path, source in found.items() if isinstance(source, Source)}
         mask_facts = scan_masks([sources[p] for p in masks if p in sources], index, say)
         photos = [sources[path] for path in images if path in sources]
-        photo_facts = scan_photos(photos, resolutions, index, say)
+        photo_facts = scan_photos(photos, index, say)
 
     samples, unreadable = [], []
     for pair in pairs:
@@ -55,6 +66,16 @@ def read_samples(
             summary = f"Unusable {what}; repair them, or leave them out with --skip-bad"
             findings.report(summary, cases, fatal=True)
     return samples
+
+
+def painted(
+    sample: Sample, reading: MaskReading, index: Index
+) -> tuple[np.ndarray, np.ndarray | None]:
+    """The foreground and any ignored pixels as 0/255, aligned with the upright photo."""
+    runs = runs_of(sample.mask, index)
+    wanted, ignored = reading.classify(runs.codes)
+    foreground = turn(runs.paint(wanted), sample.mask_turn)
+    return foreground, turn(runs.paint(ignored), sample.mask_turn) if ignored.any() else None
 
 
 def _aligned(

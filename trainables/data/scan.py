@@ -4,7 +4,7 @@ import hashlib
 import json
 import os
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,12 +12,12 @@ import cv2
 import numpy as np
 
 from spaces.errors import UserError
+from trainables.data.cache.index import Index
+from trainables.data.cache.store import digest_of
 from trainables.data.image_files import UnreadableImage
-from trainables.data.index import Index
 from trainables.data.parallel import Say, each
-from trainables.data.photos import decode_photo
+from trainables.data.photos import read_preview
 from trainables.data.runs import TALLY, Runs, read_runs
-from trainables.data.store import digest_of, photo_array, remember_squares, writing
 
 THUMBNAIL = 32
 _KEPT_VALUES = 256
@@ -89,75 +89,58 @@ def identify(paths: Sequence[Path], index: Index, say: Say) -> dict[Path, Source
     return found | {entry[0]: result for entry, result in zip(fresh, results, strict=True)}
 
 
-def scan_photos(
-    sources: Sequence[Source], resolutions: Sequence[int], index: Index, say: Say
-) -> dict[str, PhotoFacts | str]:
-    """The facts of each digest, or why it cannot be decoded.
+def scan_photos(sources: Sequence[Source], index: Index, say: Say) -> dict[str, PhotoFacts | str]:
+    """The facts of each digest, or why it cannot be decoded."""
 
-    A photo that has to be decoded for them is cached at `resolutions` on the way.
-    """
-    entries = {source.digest: index.get(f"photo {source.digest}") for source in sources}
-    fresh = [source for source in sources if entries[source.digest] is None]
-    digests = [source.digest for source in fresh]
-    sides = sorted(set(resolutions)) if fresh else []
+    def scanned(source: Source) -> bytes:
+        photo = read_preview(source.path)
+        pixels = hashlib.sha256(np.ascontiguousarray(photo.pixels.at_least(256)).data)
+        head = [photo.size, photo.orientation, digest_of(photo.size, pixels.hexdigest())]
+        grey = cv2.cvtColor(photo.pixels.coverage(THUMBNAIL), cv2.COLOR_RGB2GRAY)
+        return _pack(head, grey.tobytes())
 
-    def scanned(source: Source) -> tuple[bytes, list[np.ndarray]]:
-        try:
-            photo = decode_photo(source.path)
-            squares = [photo.square(side) for side in sides]
-            pixels = hashlib.sha256(np.ascontiguousarray(photo.pixels.at_least(256)).data)
-            head = [photo.size, photo.orientation, digest_of(photo.size, pixels.hexdigest())]
-            grey = cv2.cvtColor(photo.pixels.coverage(THUMBNAIL), cv2.COLOR_RGB2GRAY)
-            entry = _pack(head, grey.tobytes())
-        except UnreadableImage as error:
-            entry, squares = _pack(error.reason), [np.zeros((s, s, 3), np.uint8) for s in sides]
-        source.confirm()
-        return entry, squares
-
-    with writing({photo_array(digests, s): (len(fresh), s, s, 3) for s in sides}) as append:
-        results = each(scanned, fresh, "Decoding photos", say)
-        for digest, (entry, squares) in zip(digests, results, strict=True):
-            entries[digest] = entry
-            index.put(f"photo {digest}", entry)
-            append(squares)
-    for side in sides:
-        remember_squares(index, digests, side)
-
-    facts: dict[str, PhotoFacts | str] = {}
-    for digest, stored in entries.items():
-        head, body = _unpack(stored or b"")
-        facts[digest] = (
-            head if isinstance(head, str) else PhotoFacts(tuple(head[0]), head[1], head[2], body)
-        )
-    return facts
+    return {
+        digest: head
+        if isinstance(head, str)
+        else PhotoFacts(tuple(head[0]), head[1], head[2], body)
+        for digest, (head, body) in _scan("photo", scanned, sources, index, say).items()
+    }
 
 
 def scan_masks(sources: Sequence[Source], index: Index, say: Say) -> dict[str, MaskFacts | str]:
     """The facts of each digest, or why it cannot be decoded. The runs are kept for `runs_of`."""
-    entries = {source.digest: index.get(f"mask {source.digest}") for source in sources}
-    fresh = list({s.digest: s for s in sources if entries[s.digest] is None}.values())
 
     def scanned(source: Source) -> bytes:
+        mask = mask_facts(runs_of(source, index))
+        return _pack([mask.size, mask.orientation, mask.lossy], mask.tally.tobytes())
+
+    return {
+        digest: head
+        if isinstance(head, str)
+        else MaskFacts(tuple(head[0]), head[1], head[2], np.frombuffer(body, TALLY))
+        for digest, (head, body) in _scan("mask", scanned, sources, index, say).items()
+    }
+
+
+def _scan(
+    kind: str, scanned: Callable[[Source], bytes], sources: Sequence[Source], index: Index, say: Say
+) -> dict[str, tuple[list | str, bytes]]:
+    """Each digest's entry in the index, which is made if it is missing."""
+    entries = {source.digest: index.get(f"{kind} {source.digest}") for source in sources}
+    fresh = list({s.digest: s for s in sources if entries[s.digest] is None}.values())
+
+    def entry_of(source: Source) -> bytes:
         try:
-            runs = runs_of(source, index)
-            mask = mask_facts(runs)
-            entry = _pack([mask.size, mask.orientation, mask.lossy], mask.tally.tobytes())
+            entry = scanned(source)
         except UnreadableImage as error:
-            source.confirm()
             entry = _pack(error.reason)
-        index.put(f"mask {source.digest}", entry)
+        source.confirm()
+        index.put(f"{kind} {source.digest}", entry)
         return entry
 
-    results = each(scanned, fresh, "Decoding masks", say)
+    results = each(entry_of, fresh, f"Decoding {kind}s", say)
     entries |= {source.digest: entry for source, entry in zip(fresh, results, strict=True)}
-    facts: dict[str, MaskFacts | str] = {}
-    for digest, stored in entries.items():
-        head, body = _unpack(stored or b"")
-        tally = np.frombuffer(body, TALLY)
-        facts[digest] = (
-            head if isinstance(head, str) else MaskFacts(tuple(head[0]), head[1], head[2], tally)
-        )
-    return facts
+    return {digest: _unpack(entry or b"") for digest, entry in entries.items()}
 
 
 def runs_of(source: Source, index: Index) -> Runs:

@@ -6,11 +6,10 @@ from pathlib import Path
 import numpy as np
 
 from spaces.errors import UserError
-from trainables.data.cache import painted
-from trainables.data.index import open_index
-from trainables.data.photos import decode_photo
+from trainables.data.cache.index import open_index
+from trainables.data.photos import read_preview
 from trainables.data.reading import MaskReading
-from trainables.data.samples import Sample
+from trainables.data.samples import Sample, painted
 from trainables.data.survey import spread
 from trainables.files import replacing
 from trainables.pictures import MAGENTA, TILE_SIDE, contact_sheet, tile_sized, tinted
@@ -39,7 +38,7 @@ def write_sheet(samples: Sequence[Sample], reading: MaskReading, path: Path) -> 
 
 
 def _overlay(sample: Sample, foreground: np.ndarray, ignored: np.ndarray | None) -> np.ndarray:
-    photo = decode_photo(sample.image.path).pixels.at_least(TILE_SIDE)
+    photo = read_preview(sample.image.path).pixels.at_least(TILE_SIDE)
     picture = tile_sized(photo, foreground.shape)
     for mask, colour in ((foreground, MAGENTA), (ignored, _IGNORED)):
         if mask is not None:

@@ -7,8 +7,8 @@ from dataclasses import replace
 
 from spaces.data_options import DataOptions
 from spaces.errors import UserError
+from trainables.data.cache.store import digest_of
 from trainables.data.listing import SPLITS, Findings, Pair
-from trainables.data.store import digest_of
 
 _ATTEMPTS = 20
 

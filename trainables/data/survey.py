@@ -1,73 +1,135 @@
-"""What `segfront check` measures: the foreground, its thin part, and what resizing leaves of it."""
+"""What the training data is like: how thin, how wide its strokes, and whether it has an up."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+import math
+from collections.abc import Iterator, Sequence
+from functools import cached_property
 
 import numpy as np
 
-from trainables.data.cache import painted
-from trainables.data.index import open_index
+from spaces.candidate import Size
+from trainables.data import masks
+from trainables.data.cache.index import open_index
 from trainables.data.parallel import Say, each
 from trainables.data.reading import MaskReading
 from trainables.data.resize import Pyramid, on_grid
-from trainables.data.samples import Sample
-from trainables.data.scan import runs_of
+from trainables.data.samples import Sample, painted
+from trainables.data.scan import THUMBNAIL
+from trainables.metrics.forms import Forms, count
 from trainables.metrics.grid import to_grid
 from trainables.metrics.thin import choose_thin_width, thin
 
-SURVEYED = 200  # Training masks, spread evenly, on which thinness is measured.
+# Masks are surveyed up to this many pixels, but never fewer or more than these.
+SURVEYED_PIXELS, FEWEST_SURVEYED, MOST_SURVEYED = 100e6, 16, 200
+# A scene has an up if its photos agree on a difference: their mean is this many of their standard
+# deviations from none, and is larger than what follows.
+AGREEMENT = 0.8
+LEAST_LEAN = 0.15  # Between the edges that run down and across, as a share of all edges.
+LEAST_GLOW = 12  # Between the grey levels of the top and the bottom half.
 
 
-@dataclass(frozen=True)
 class Survey:
-    foreground_share: float  # The mean over all images.
-    thin_width: int
-    thin_share: float | None  # Of the foreground.
-    thin_survival: dict[int, float | None]  # By resolution.
+    """Measured on training masks, spread evenly. Thinness is that on the scored grid."""
+
+    def __init__(
+        self, samples: Sequence[Sample], reading: MaskReading, eval_size: int | None, say: Say
+    ) -> None:
+        self._reading, self._eval_size, self._say = reading, eval_size, say
+        self.training = [s for s in samples if s.pair.split in ("train", "")] or samples
+        shapes = sorted((sample.photo_facts.size for sample in self.training), key=math.prod)
+        self.photo_shape: tuple[int, int] = shapes[len(shapes) // 2]  # The median by area.
+        self.shortest_side = min(min(sample.photo_facts.size) for sample in samples)
+        self.pixels = sum(math.prod(sample.photo_facts.size) for sample in samples)
+        self.training_pixels = sum(map(math.prod, shapes))
+        self.foreground_share = foreground_share(self.training, reading)
+        wanted = round(SURVEYED_PIXELS / math.prod(self.photo_shape))
+        self._chosen = spread(self.training, min(max(wanted, FEWEST_SURVEYED), MOST_SURVEYED))
+        self._thin_shares: dict[int, float] = {}
+
+    @cached_property
+    def stroke_width(self) -> float:
+        """In the masks' own pixels: twice the foreground's area over its outline.
+
+        That is a mean over the strokes' length, so many twigs outweigh one trunk. The outline is
+        measured by the Cauchy-Crofton formula, from the edges that rows and columns cross.
+        """
+        outline = math.pi / 4 * self._edges.sum()
+        return 2 * sum(mask.area for mask in self._masks) / max(outline, 1)
+
+    @cached_property
+    def has_up(self) -> bool:
+        """Whether strokes prefer a direction, as trunks do, or one half is lighter, as sky is."""
+        down, across = self._edges[self._edges.any(axis=1)].T
+        thumbnails = b"".join(sample.photo_facts.thumbnail for sample in self._chosen)
+        halves = np.frombuffer(thumbnails, np.uint8).reshape(-1, 2, THUMBNAIL**2 // 2).mean(axis=2)
+        differences = (
+            ((down - across) / (down + across), LEAST_LEAN),
+            (halves[:, 0] - halves[:, 1], LEAST_GLOW),
+        )
+        return any(
+            len(values) and abs(values.mean()) > max(least, AGREEMENT * values.std())
+            for values, least in differences
+        )
+
+    def thin_width(self) -> tuple[int, bool]:
+        """The width below which a part is thin, and whether enough is thin to score that."""
+        pixels = np.median([math.prod(truth.shape) for truth in self._truths])
+        return choose_thin_width(self.thin_share, float(pixels))
+
+    def thin_share(self, width: int) -> float:
+        """Of all the foreground."""
+        if width not in self._thin_shares:
+            pixels = sum(np.count_nonzero(thin(truth.foreground, width)) for truth in self._truths)
+            self._thin_shares[width] = int(pixels) / max(sum(t.area for t in self._truths), 1)
+        return self._thin_shares[width]
+
+    def thin_survival(self, sizes: Sequence[Size], width: int) -> dict[Size, float | None]:
+        """The share of thin pixels that a mask still holds, resized to each size and back."""
+
+        def counts(place: int) -> list[int]:
+            fine = thin(self._truths[place].foreground, width)
+            pyramid = Pyramid(_levels(self._masks[place]))
+            kept = [to_grid(pyramid.coverage(size), fine.shape)[fine] > 127.5 for size in sizes]
+            return [int(np.count_nonzero(pixels)) for pixels in (fine, *kept)]
+
+        places = range(len(self._chosen))
+        total, *kept = np.sum(list(each(counts, places, "Measuring thin parts", self._say)), axis=0)
+        return {s: float(k / total) if total else None for s, k in zip(sizes, kept, strict=True)}
+
+    @cached_property
+    def _masks(self) -> list[Forms]:
+        with open_index() as index:
+
+            def read(sample: Sample) -> Forms:
+                return Forms(painted(sample, self._reading, index)[0] > 0, thin_width=0)
+
+            return list(each(read, self._chosen, "Surveying masks", self._say))
+
+    @cached_property
+    def _truths(self) -> list[Forms]:
+        if self._eval_size is None:
+            return self._masks
+        return [Forms(on_grid(_levels(mask), self._eval_size), 0) for mask in self._masks]
+
+    @cached_property
+    def _edges(self) -> np.ndarray:
+        """For each mask, the lengths of its edges that run down, and that run across."""
+
+        def lengths(mask: np.ndarray) -> Iterator[int]:
+            yield count(np.packbits(mask[:, 1:] != mask[:, :-1]))
+            yield count(np.packbits(mask[1:] != mask[:-1]))
+
+        return np.array([list(lengths(mask.foreground)) for mask in self._masks])
 
 
-def survey(
-    samples: Sequence[Sample],
-    reading: MaskReading,
-    resolutions: Sequence[int],
-    eval_size: int | None,
-    say: Say,
-) -> Survey:
-    """A thin pixel survives a resolution if the mask, resized there and back, still holds it."""
-    chosen = spread([s for s in samples if s.pair.split in ("train", "")] or samples, SURVEYED)
-    with open_index() as index:
+def foreground_share(samples: Sequence[Sample], reading: MaskReading) -> float:
+    """The mean over all the masks."""
+    return float(np.mean([masks.foreground_share(s.mask_facts, reading) for s in samples]))
 
-        def share(sample: Sample) -> float:
-            runs = runs_of(sample.mask, index)
-            pixels = runs.pixels()
-            return pixels[reading.classify(runs.codes)[0]].sum() / pixels.sum()
 
-        def truth_of(sample: Sample) -> np.ndarray:
-            return on_grid(painted(sample, reading, index)[0], eval_size)
-
-        mean_share = float(np.mean(list(map(share, samples))))
-        width, _ = choose_thin_width(each(truth_of, chosen, "Choosing the thin width", say))
-
-        def counts(sample: Sample) -> list[int]:
-            mask = painted(sample, reading, index)[0]
-            truth, pyramid = on_grid(mask, eval_size), Pyramid(mask)
-            fine = thin(truth, width)
-            kept = [
-                to_grid(pyramid.coverage(side), truth.shape)[fine] > 127.5 for side in resolutions
-            ]
-            return [int(np.count_nonzero(pixels)) for pixels in (truth, fine, *kept)]
-
-        totals = np.sum(list(each(counts, chosen, "Measuring thin parts", say)), axis=0)
-    area, thin_area, *kept = totals.tolist()
-    survival = [pixels / thin_area if thin_area else None for pixels in kept]
-    return Survey(
-        mean_share,
-        width,
-        thin_area / area if area else None,
-        dict(zip(resolutions, survival, strict=True)),
-    )
+def _levels(mask: Forms) -> np.ndarray:
+    return mask.foreground.view(np.uint8) * np.uint8(255)
 
 
 def spread(samples: Sequence[Sample], most: int) -> list[Sample]:
-    count = min(most, len(samples))
-    return [samples[place * len(samples) // count] for place in range(count)]
+    chosen = min(most, len(samples))
+    return [samples[place * len(samples) // chosen] for place in range(chosen)]

@@ -36,6 +36,8 @@ _PREVIEW_WORDS = {
 }
 # These also name whole data sets and tasks, as in road_segmentation_ideal.
 _TOPIC_WORDS = {"segmentation", "seg"}
+# Roots and neurons are "traced", as in trace_images. Alone, these may also name the photos.
+_TRACED_WORDS = {"trace", "traces", "traced", "tracing"}
 _FILLERS = {"data", "set", "crop", "ground", "dir", "class", "map", "semantic", "png"}
 _KNOWN = {*SPLIT_WORDS, *PHOTO_WORDS, *MASK_RANKS, *_PREVIEW_WORDS, *_FILLERS, *_LESSER_WORDS}
 
@@ -76,7 +78,9 @@ def role(name: str) -> str:
         return "mask"
     if marks and (found <= _KNOWN - PHOTO_WORDS or {"segmentation", "class"} <= found):
         return "mask"
-    return "photo" if found & PHOTO_WORDS else ""
+    if not found & PHOTO_WORDS:
+        return ""
+    return "mask" if found & _TRACED_WORDS else "photo"
 
 
 def split_in(name: str) -> str:

@@ -7,7 +7,7 @@ import numpy as np
 
 from spaces.data_options import Values
 from spaces.errors import UserError
-from trainables.data.index import open_index
+from trainables.data.cache.index import open_index
 from trainables.data.listing import names_of, some
 from trainables.data.mask_values import WHITE, parse_value, shade_of
 from trainables.data.masks import reading_of

@@ -1,6 +1,7 @@
 """A mask with the forms that metrics compare: its thin parts, contours, skeleton, components."""
 
 from functools import cached_property
+from typing import Any
 
 import cv2
 import numpy as np
@@ -9,6 +10,15 @@ from trainables.metrics.components import Components, find_components
 from trainables.metrics.thin import morph, thin
 
 CONTOUR_TOLERANCE = 2
+
+
+class _kept(cached_property):
+    """Before Python 3.12, `cached_property` has one lock for all instances, so threads wait."""
+
+    def __get__(self, instance: Any, owner: Any = None) -> Any:
+        if instance is None:
+            return self
+        return instance.__dict__.setdefault(self.attrname, self.func(instance))
 
 
 class Forms:
@@ -30,27 +40,27 @@ class Forms:
     def foreground(self) -> np.ndarray:
         return self.unpack(self.bits)
 
-    @cached_property
+    @_kept
     def area(self) -> int:
         return count(self.bits)
 
-    @cached_property
+    @_kept
     def components(self) -> Components:
         return find_components(self.foreground)
 
-    @cached_property
+    @_kept
     def thin(self) -> np.ndarray:
         return np.packbits(thin(self.foreground, self.thin_width))
 
-    @cached_property
+    @_kept
     def opened(self) -> np.ndarray:
         return np.packbits(morph(self.foreground, cv2.MORPH_OPEN, 3))
 
-    @cached_property
+    @_kept
     def contour(self) -> np.ndarray:
         return np.packbits(morph(self.foreground, cv2.MORPH_GRADIENT, 3))
 
-    @cached_property
+    @_kept
     def near_contour(self) -> np.ndarray:
         return np.packbits(
             morph(self.unpack(self.contour), cv2.MORPH_DILATE, 2 * CONTOUR_TOLERANCE)
@@ -60,7 +70,7 @@ class Forms:
     def inner_contour(self) -> np.ndarray:
         return self.contour & self.bits
 
-    @cached_property
+    @_kept
     def skeleton(self) -> np.ndarray:
         return np.packbits(skeleton(self.foreground))
 

@@ -1,69 +1,34 @@
 """From an architecture to a network that maps RGB in 0..1 to logits of the same size."""
 
-from collections.abc import Callable
-from pathlib import Path
-
-import timm
 import torch
-from torch import Tensor, nn
+from torch import nn
 
-from spaces.backbones import BACKBONES, Backbone, backbone_name, backbone_row
-from spaces.candidate import NO_BACKBONE, Architecture
+from spaces.candidate import Architecture
 from spaces.errors import UserError
-from spaces.heads import HEADS, Head
-from spaces.names import lookup
-from spaces.pairs import why_not
+from spaces.pairs import head_of, why_not
 from trainables.models.crown import NETWORKS
-from trainables.models.decoders import build_decoder
-from trainables.models.encoder import STRIDES, Encoder, timm_strides
-from trainables.models.foreign import OwnEncoder, cause_of, freeze_unused
+from trainables.models.heads.twig import Twig
 from trainables.models.indices import VegetationIndex
-from trainables.models.pyramids import MobileNetV2, TimmPyramid
-from trainables.models.transformers import LeViT, MixTransformer, PlainTransformer
-from trainables.models.weights import weights_file
-
-
-class Network(nn.Module):
-    """Normalisation, a backbone and a decoder."""
-
-    mean: Tensor
-    std: Tensor
-
-    def __init__(self, encoder: Encoder, head: str, width: float) -> None:
-        super().__init__()
-        self.register_buffer("mean", torch.tensor(encoder.mean).view(1, 3, 1, 1))
-        self.register_buffer("std", torch.tensor(encoder.std).view(1, 3, 1, 1))
-        self.encoder = encoder
-        self.strides = [stride for stride in STRIDES if stride <= max(encoder.channels)]
-        channels = [3, *(encoder.channels.get(stride, 0) for stride in self.strides)]
-        self.decoder, self.output = build_decoder(head, channels, width)
-
-    def forward(self, images: Tensor) -> Tensor:
-        x = (images - self.mean) / self.std
-        maps = dict(zip(self.encoder.channels, self.encoder(x), strict=True))
-        (batch, _, height, width), last = x.shape, maps[self.strides[-1]]
-        # smp's decoders expect a map without channels where the backbone has none.
-        pyramid = [
-            maps[s] if s in maps else last.new_empty(batch, 0, height // s, width // s)
-            for s in self.strides
-        ]
-        return self.output(self.decoder([x, *pyramid]))
 
 
 def build_model(architecture: Architecture, pretrained: bool) -> nn.Module:
-    """A network from (N, 3, R, R) to (N, 1, R, R). `pretrained` applies to its backbone.
+    """A network from (N, 3, H, W) to (N, 1, H, W). `pretrained` applies to its backbone.
 
-    It also takes other sizes that `why_not` allows, for multi-scale training and prediction.
+    It takes any height and width that `why_not` allows as the side of a square.
     """
     if reason := why_not(architecture, batch_size=2):
         raise UserError(f"{reason}.")
-    head = HEADS[architecture.head]
+    head = head_of(architecture)
     if not head.trains:
         return VegetationIndex(architecture.head)
+    if architecture.head == "twig":
+        return Twig(architecture.decoder_width, depth=len(head.reads))
     if not head.takes_backbone:
         return NETWORKS[architecture.head](architecture.decoder_width)
-    encoder = _encoder(architecture.backbone, head, architecture.resolution, pretrained)
-    return Network(encoder, architecture.head, architecture.decoder_width)
+
+    from trainables.models.network import build_network
+
+    return build_network(architecture, pretrained)
 
 
 def start_at_share(model: nn.Module, foreground_share: float) -> None:
@@ -72,75 +37,5 @@ def start_at_share(model: nn.Module, foreground_share: float) -> None:
     From one half, a narrow decoder spends its first hundred steps learning that cracks are rare.
     The crown networks are left as published.
     """
-    if isinstance(model, Network):
-        prior = torch.tensor(foreground_share).logit(eps=0.01)
-        nn.init.constant_(model.output.get_parameter("0.bias"), prior.item())
-
-
-def check_backbone(name: str) -> None:
-    """Refuse a name that is neither in the table nor one of timm's."""
-    if name in BACKBONES or name == NO_BACKBONE:
-        return
-    model, dot, _ = name.partition(".")
-    if not timm.is_model(model):
-        near = lookup("backbone", model, [*BACKBONES, *timm.list_models()])
-        raise UserError(f"Unknown backbone '{name}'. Did you mean '{near}'?")
-    if dot and name not in (tagged := timm.list_pretrained(f"{model}.*")):
-        raise UserError(f"timm has no weights '{name}'. It has: {', '.join(tagged) or 'none'}.")
-
-
-def fetch_weights(backbone: str) -> None:
-    """Download a backbone's pretrained weights, and check that they load."""
-    if backbone == NO_BACKBONE:
-        return
-    try:
-        _encoder(backbone, HEADS["unet"], 256, pretrained=True)
-    except UserError:
-        raise
-    except Exception as error:
-        row = backbone_row(backbone)
-        way_out = "" if row.factory else f" If {weights_file(row)} is damaged, delete it."
-        raise UserError(
-            f"The pretrained weights of {row.title} do not load: {cause_of(error)}.{way_out}"
-        ) from error
-
-
-def add_backbone(name: str, factory: Callable[[bool], nn.Module]) -> None:
-    """Make `name` usable as a backbone.
-
-    `factory(pretrained)` returns a module that takes images with ImageNet's normalisation and
-    returns a list of (N, C, H, W) maps at strides 4, 8, 16 and 32, or 2, 4, 8, 16 and 32.
-    """
-    key = backbone_name(name)
-    if key == NO_BACKBONE or (key in BACKBONES and BACKBONES[key].factory is None):
-        raise UserError(f"The backbone name '{name}' is taken. Choose another.")
-    BACKBONES[key] = Backbone(name, "own", 0.0, dilates=False, tested=False, factory=factory)
-
-
-def _encoder(name: str, head: Head, resolution: int, pretrained: bool) -> Encoder:
-    check_backbone(name)
-    backbone = backbone_row(name)
-    encoder: Encoder
-    if backbone.factory:
-        encoder = OwnEncoder(name, backbone.factory(pretrained), head)
-    else:
-        weights = weights_file(backbone) if pretrained else None
-        encoder = _adapted(backbone, head, resolution, weights)
-    if not backbone.tested:
-        freeze_unused(encoder, head)
-    return encoder
-
-
-def _adapted(backbone: Backbone, head: Head, resolution: int, weights: Path | None) -> Encoder:
-    """The stages of `backbone` that `head` reads, and no others."""
-    if backbone.family == "mit":
-        return MixTransformer(backbone, head, weights)
-    if backbone == BACKBONES["mobilenetv2"]:
-        return MobileNetV2(backbone, head, weights)
-    if backbone.family == "levit":
-        return LeViT(backbone, head, resolution, weights)
-    adapter = PlainTransformer if len(set(timm_strides(backbone.source))) == 1 else TimmPyramid
-    encoder = adapter(backbone, head, resolution, weights)
-    config = encoder.model.pretrained_cfg
-    encoder.mean, encoder.std = config["mean"], config["std"]
-    return encoder
+    if (bias := getattr(model, "output_bias", None)) is not None:
+        nn.init.constant_(bias, torch.tensor(foreground_share).logit(eps=0.01).item())

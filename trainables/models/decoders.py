@@ -23,11 +23,11 @@ U_SHAPED = {"unet": UnetDecoder, "unetplusplus": UnetPlusPlusDecoder, "manet": M
 
 def build_decoder(head: str, channels: list[int], width: float) -> tuple[nn.Module, nn.Module]:
     """The decoder for maps of these channels at strides 1, 2, 4..., and its output layer."""
-    out, kernel, stride = scaled(256, width), 1, 4
+    out, kernel, stride, depth = scaled(256, width), 1, 4, len(channels) - 1
     match head:
         case "unet" | "unetplusplus" | "manet":
-            widths = [scaled(c, width) for c in (256, 128, 64, 32, 16)]
-            decoder = U_SHAPED[head](channels, widths)
+            widths = [scaled(c, width) for c in (256, 128, 64, 32, 16)[-depth:]]
+            decoder = U_SHAPED[head](channels, widths, depth)
             out, kernel, stride = widths[-1], 3, 1
         case "deeplabv3":
             decoder, stride = DeepLabV3Decoder(channels[-1], out, ATROUS_RATES, False, 0.5), 8
@@ -42,7 +42,7 @@ def build_decoder(head: str, channels: list[int], width: float) -> tuple[nn.Modu
         case "linknet":
             # Its blocks are added to the backbone's maps, so only the last one's width is free.
             out, stride = scaled(32, width), 1
-            decoder = LinknetDecoder(channels, out)
+            decoder = LinknetDecoder(channels, out, depth)
         case "segformer":
             decoder = SegformerDecoder(channels, 5, out)
         case "upernet":

@@ -51,11 +51,6 @@ def freeze_unused(encoder: Encoder, head: Head) -> None:
             parameter.requires_grad_(False)
 
 
-def cause_of(error: BaseException) -> str:
-    """Another library's error, as a clause."""
-    return ": ".join([type(error).__name__, *str(error).strip().splitlines()[:1]]).rstrip(".")
-
-
 def _probe(module: nn.Module, size: int) -> list[Tensor]:
     """Run `module` once, without touching its BatchNorm statistics."""
     module.eval()

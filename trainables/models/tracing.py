@@ -14,10 +14,9 @@ from torch.overrides import TorchFunctionMode
 
 from spaces.backbones import backbone_row
 from spaces.candidate import Architecture
-from spaces.errors import UserError
+from spaces.errors import UserError, cause_of
 from spaces.heads import HEADS
 from trainables.models.build import build_model
-from trainables.models.foreign import cause_of
 from trainables.models.shapes import KnownShapes, shapes_only
 
 with warnings.catch_warnings(action="ignore", category=FutureWarning):  # It uses torch.jit.script.
@@ -27,34 +26,34 @@ with warnings.catch_warnings(action="ignore", category=FutureWarning):  # It use
 MATRIX_OPERATOR = re.compile(r"conv|mm$|mv$|matmul|dot|einsum|attention|::linear|::bilinear|fft")
 
 
-def trace(architecture: Architecture) -> tuple[float, int, float]:
-    """GFLOPs, parameters, and megabytes of activations for one image."""
+def trace(architecture: Architecture, shape: tuple[int, int]) -> tuple[float, int, float]:
+    """GFLOPs, parameters, and megabytes of activations for one input of this height and width."""
     backbone, head = backbone_row(architecture.backbone), HEADS[architecture.head]
     if backbone.tested or not head.takes_backbone:
-        return _on_meta(architecture)
+        return _on_meta(architecture, shape)
     try:
         with suppress(RuntimeError):  # Some modules read their tensors' values, and meta has none.
-            return _on_meta(architecture)
+            return _on_meta(architecture, shape)
         with torch.random.fork_rng(devices=[]):
-            return _measure(build_model(architecture, pretrained=False), architecture, "cpu")
+            return _measure(build_model(architecture, pretrained=False), shape, "cpu")
     except UserError:
         raise
     except Exception as error:
         need = " It has to be dilated for this head." if head.output_stride < 32 else ""
         raise UserError(
-            f"{backbone.title} does not work under {head.title} at {architecture.resolution} "
-            f"pixels ({cause_of(error)}).{need} Choose another head, backbone or resolution."
+            f"{backbone.title} does not work under {head.title} at {shape[1]}x{shape[0]} "
+            f"pixels ({cause_of(error)}).{need} Choose another head, backbone or size."
         ) from error
 
 
-def _on_meta(architecture: Architecture) -> tuple[float, int, float]:
+def _on_meta(architecture: Architecture, shape: tuple[int, int]) -> tuple[float, int, float]:
     with shapes_only():
         model = build_model(architecture, pretrained=False)
-    return _measure(model, architecture, "meta")
+    return _measure(model, shape, "meta")
 
 
-def _measure(model: nn.Module, architecture: Architecture, device: str) -> tuple[float, int, float]:
-    images = torch.zeros(1, 3, architecture.resolution, architecture.resolution, device=device)
+def _measure(model: nn.Module, shape: tuple[int, int], device: str) -> tuple[float, int, float]:
+    images = torch.zeros(1, 3, *shape, device=device)
     model.eval().register_forward_hook(_check_size)
     analysis = FlopCountAnalysis(model, images)
     analysis.unsupported_ops_warnings(False).uncalled_modules_warnings(False)

@@ -1,7 +1,6 @@
-"""Flips, crops, zoom and colour changes for a whole batch at once, on the training device."""
+"""Random flips, turns, zoom and colour changes, drawn for many images at once."""
 
 import numpy as np
-import torch
 from torch import Tensor
 from torch.nn import functional
 
@@ -11,38 +10,50 @@ ZOOM = (0.9, 1.25)
 MULTI_SCALE_ZOOM = (0.5, 2.0)
 SHIFT = 0.08
 LUMA = np.array([0.299, 0.587, 0.114])
+QUARTER_TURN = np.array([[0.0, -1.0], [1.0, 0.0]])
 
 
-def draw_changes(candidate: Candidate, count: int, rng: np.random.Generator) -> Tensor:
-    """For each of `count` images, 18 numbers: a 2x3 warp, then a 3x4 colour transform."""
-    strength = float(candidate.augment)
-
-    def spread(width: float, *shape: int) -> np.ndarray:
-        return rng.uniform(-width, width, (count, *shape)) * strength
-
+def draw_warps(
+    candidate: Candidate, rotate: bool, count: int, rng: np.random.Generator
+) -> np.ndarray:
+    """`count` 2x2 matrices, from an offset (x, y) in the result to the offset in the source."""
     least, most = MULTI_SCALE_ZOOM if candidate.multi_scale else ZOOM
     window = np.exp(-rng.uniform(np.log(least), np.log(most), count))
-    warp = np.zeros((count, 2, 3))
-    # Only left and right are swapped: trees have a top and a bottom.
-    warp[:, 0, 0] = np.where(spread(1) < 0, -window, window)
-    warp[:, 1, 1] = window
-    warp[:, :, 2] = rng.uniform(-1, 1, (count, 2)) * (np.abs(1 - window) + SHIFT)[:, None]
+    warps = window[:, None, None] * np.eye(2)
+    if candidate.augment:
+        warps[:, 0, 0] *= rng.choice([-1, 1], count)
+        if rotate:
+            turns = np.stack([np.linalg.matrix_power(QUARTER_TURN, n) for n in range(4)])
+            warps = turns[rng.integers(4, size=count)] @ warps
+    return warps
+
+
+def with_shifts(warps: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """2x3 matrices for `warp_squares`, which move the window about the image and a little past."""
+    room = np.abs(1 - np.abs(warps).sum(axis=2)) + SHIFT
+    return np.dstack([warps, rng.uniform(-1, 1, room.shape) * room])
+
+
+def draw_colours(count: int, rng: np.random.Generator) -> np.ndarray:
+    """`count` 3x4 matrices that change saturation, contrast, brightness and tint."""
+
+    def spread(width: float, *shape: int) -> np.ndarray:
+        return rng.uniform(-width, width, (count, *shape))
 
     saturation, contrast = 1 + spread(0.25, 1, 1), 1 + spread(0.2, 1, 1)
     gain = 1 + spread(0.2, 1, 1) + spread(0.04, 3, 1)
     mix = gain * contrast * (saturation * np.eye(3) + (1 - saturation) * LUMA)
-    colour = np.concatenate([mix, gain * (1 - contrast) / 2], axis=2)
-    changes = np.concatenate([warp.reshape(count, 6), colour.reshape(count, 12)], axis=1)
-    return torch.from_numpy(changes).float()
+    return np.dstack([mix, gain * (1 - contrast) / 2])
 
 
-def apply_changes(planes: Tensor, changes: Tensor) -> Tensor:
-    """Change `planes` (N, C, R, R): RGB in 0..1, then masks, which are warped with it."""
-    count, _, height, width = planes.shape
-    warp, colour = changes[:, :6].view(count, 2, 3), changes[:, 6:].view(count, 3, 4)
-    grid = functional.affine_grid(warp, list(planes.shape), align_corners=False)
+def warp_squares(planes: Tensor, warps: Tensor) -> Tensor:
+    """`planes` (N, C, R, R), each under its 2x3 matrix."""
+    grid = functional.affine_grid(warps, list(planes.shape), align_corners=False)
     # Interpolating would blur thin structures in training, while they stay sharp in use.
-    planes = functional.grid_sample(planes, grid, "nearest", "reflection", align_corners=False)
-    pixels = torch.baddbmm(colour[:, :, 3:], colour[:, :, :3], planes[:, :3].flatten(2))
-    planes[:, :3] = pixels.clamp_(0, 1).view(count, 3, height, width)
-    return planes
+    return functional.grid_sample(planes, grid, "nearest", "reflection", align_corners=False)
+
+
+def recolour(images: Tensor, colours: Tensor) -> Tensor:
+    """RGB `images` (N, 3, H, W) in 0..1, each under its 3x4 matrix."""
+    pixels = colours[:, :, 3:].baddbmm(colours[:, :, :3], images.flatten(2))
+    return pixels.clamp_(0, 1).view(images.shape)

@@ -9,13 +9,16 @@ import torch
 
 from spaces.errors import SegfrontError
 from trainables.models.build import build_model, start_at_share
-from trainables.training.augment import draw_changes
-from trainables.training.batches import Batches
+from trainables.training.batches import Squares
 from trainables.training.checkpoint import Checkpoint, Tensors
+from trainables.training.crops import Crops
 from trainables.training.group import Group
 from trainables.training.norms import Norms, window
 from trainables.training.step import Step
 from trainables.training.work import Rung, Task
+
+WARM_UP_STEPS = 20  # On crops, whose learning rates are high.
+DECAY_SHARE = 0.4  # Of the trapezoid schedule's steps. Before them, its rate is constant.
 
 
 class Loop:
@@ -32,8 +35,8 @@ class Loop:
             start_at_share(model, task.foreground_share)
         self.model = group.place(model)
         self.norms = Norms(self.model)
-        self.batches = Batches(task.arrays, candidate, group)
-        self.steps = task.steps_per_epoch(candidate.batch_size, state.fold)
+        self.batches = (Crops if candidate.scale else Squares)(task, candidate, group)
+        self._total_steps = task.total_steps(candidate, state.fold)
         if candidate.epochs:
             self._step = Step(self.model, rung, group, state.moments)
         if state.best_epoch and not state.best_weights:
@@ -45,12 +48,24 @@ class Loop:
         state, candidate = self.state, self.candidate
         return state.epoch >= min(candidate.epochs, state.best_epoch + candidate.patience)
 
+    @property
+    def first_step(self) -> int:
+        """Of the present epoch, counted from the fold's start."""
+        return self._steps_before(self.state.epoch)
+
+    @property
+    def steps(self) -> int:
+        """Of the present epoch."""
+        return self._steps_before(self.state.epoch + 1) - self.first_step
+
     def learning_rate(self, step: int) -> float:
-        """The rate at `step`, counted from the fold's start."""
+        """The schedule's rate at `step`, counted from the fold's start."""
         candidate = self.candidate
         if candidate.schedule == "constant":
             return candidate.learning_rate
-        progress = step / (candidate.epochs * self.steps)
+        progress = step / self._total_steps
+        if candidate.schedule == "trapezoid":
+            return candidate.learning_rate * min(1, (1 - progress) / DECAY_SHARE)
         return candidate.learning_rate * (1 + math.cos(math.pi * progress)) / 2
 
     def train_epoch(self, deadline: float) -> bool:
@@ -58,34 +73,27 @@ class Loop:
         state, group, candidate = self.state, self.group, self.candidate
         started = time.monotonic()
         rng = np.random.default_rng([self.task.seed, state.fold, state.epoch])
-        # Every batch is whole. The images left over differ from epoch to epoch.
-        shape = (self.steps, candidate.batch_size)
-        order = np.resize(rng.permutation(self.task.folds[state.fold].train), shape)
-        seeds = rng.integers(2**62, size=self.steps)
+        first, steps = self.first_step, self.steps
+        batch = self.batches.stream(self.task.folds[state.fold].train, steps, rng)
+        seeds = rng.integers(2**62, size=steps)
         own = slice(group.rank, None, group.size)
-        changes = None
-        if candidate.augment or candidate.multi_scale:
-            changes = group.upload(draw_changes(candidate, order.size, rng)).view(*shape, -1)
 
-        slowed = candidate.learning_rate / self.learning_rate(state.epoch * self.steps)
-        averaged_from = self.steps - window(self.steps, slowed)
+        averaged_from = steps - window(steps, candidate.learning_rate / self.learning_rate(first))
         self.model.train()
         losses = torch.tensor(state.epoch_loss, device=group.device)
-        while state.step < self.steps:
+        while state.step < steps:
             step = state.step
             self._seed_dropout(int(seeds[step]) + group.rank)
             self.norms.expect(step + 1 - averaged_from)
-            batch = self.batches.get(
-                order[step, own], None if changes is None else changes[step, own]
-            )
-            losses += self._step(batch, self.learning_rate(state.epoch * self.steps + step))
+            warmth = min(1, (first + step + 1) / WARM_UP_STEPS) if candidate.scale else 1
+            losses += self._step(batch(step, own), warmth * self.learning_rate(first + step))
             state.step += 1
             if group.any(time.monotonic() > deadline):
                 break
         state.epoch_loss = self._finite("training", losses.item())
         state.epoch_seconds += time.monotonic() - started
         group.share_buffers(self.model)
-        return state.step == self.steps
+        return state.step == steps
 
     def end_epoch(self, val_loss: float) -> None:
         state = self.state
@@ -107,6 +115,9 @@ class Loop:
         best = {} if best_is_current else state.best_weights
         weights, moments = self.model.state_dict(), self._step.moments()
         return replace(state, weights=weights, moments=moments, best_weights=best)
+
+    def _steps_before(self, epoch: int) -> int:
+        return self._total_steps * epoch // self.candidate.epochs
 
     def _copy_weights(self) -> Tensors:
         return {name: tensor.clone() for name, tensor in self.model.state_dict().items()}

@@ -41,7 +41,7 @@ def finer(rung: Rung, workers: int) -> Rung:
     if rung.micro_batches >= most:
         raise SegfrontError(
             f"Out of memory, even with {smallest} of the batch's images at a time. "
-            "It needs a lower resolution or a device with more memory."
+            "It needs a lower resolution, a smaller crop or a device with more memory."
         )
     return replace(rung, micro_batches=min(2 * rung.micro_batches, most))
 

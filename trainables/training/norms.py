@@ -26,8 +26,10 @@ class Norms:
 
     def expect(self, count: int) -> None:
         """Take the next batch as the `count`th of the mean. Up to 1, it starts the mean again."""
-        for layer in self._layers:
-            layer.momentum = 1 / max(1, count)
+        momentum = 1 / max(1, count)
+        if self._layers and self._layers[0].momentum != momentum:  # Setting attributes is slow.
+            for layer in self._layers:
+                layer.momentum = momentum
 
     @contextmanager
     def measured_on(

@@ -27,10 +27,11 @@ def train_rung(task: Task, rung: Rung, group: Group = CPU) -> Outcome:
     deadline = started + rung.seconds
     state = load_checkpoint(rung.source) if rung.source else Checkpoint()
     curve: list[dict[str, Any]] = []
-    final = None
+    final, validation_seconds = None, 0.0
     while final is None:
         loop = Loop(task, rung, state, group)
-        rows = _train(loop, rung, deadline)
+        rows, seconds = _train(loop, rung, deadline)
+        validation_seconds += seconds
         curve += [] if state.fold else rows
         if not loop.finished:
             if group.rank == 0:
@@ -42,6 +43,7 @@ def train_rung(task: Task, rung: Rung, group: Group = CPU) -> Outcome:
             finished_folds=[*state.finished_folds, _score_fold(loop, rung)],
             kept_weights=state.kept_weights or loop.model.state_dict(),
         )
+        validation_seconds += state.finished_folds[-1]["seconds"]
         if state.fold == len(task.folds):
             final = _finish(task, rung, state, group)
     return Outcome(
@@ -49,26 +51,30 @@ def train_rung(task: Task, rung: Rung, group: Group = CPU) -> Outcome:
         seconds=time.monotonic() - started,
         curve=curve,
         final=final,
+        validation_seconds=validation_seconds,
         micro_batches=rung.micro_batches,
         gpu_mb=torch.cuda.mem_get_info(group.device)[1] / 2**20 if group.on_gpu else None,
     )
 
 
-def _train(loop: Loop, rung: Rung, deadline: float) -> list[dict[str, Any]]:
-    task, state, rows = loop.task, loop.state, []
+def _train(loop: Loop, rung: Rung, deadline: float) -> tuple[list[dict[str, Any]], float]:
+    """A row for each epoch that ends, and the seconds that their validation took."""
+    task, state, rows, validation_seconds = loop.task, loop.state, [], 0.0
     while not loop.finished and state.epoch < rung.stop_epoch and loop.train_epoch(deadline):
         started = time.monotonic()
         ends_rung = state.epoch + 1 == rung.stop_epoch
         names = task.rung_metrics if ends_rung or rung.score_every_epoch else ()
         check = judge if names and state.epoch + 1 < loop.candidate.epochs else validate
-        validation = check(loop, task.folds[state.fold].val, names, rung.micro_batches)
+        validation = check(loop, names, rung.micro_batches)
+        seconds = time.monotonic() - started
+        validation_seconds += seconds
         rows.append(
             {
                 "epoch": state.epoch + 1,
                 "train_loss": state.epoch_loss / loop.steps,
                 "val_loss": validation.loss,
-                "learning_rate": loop.learning_rate(state.epoch * loop.steps),
-                "seconds": state.epoch_seconds + time.monotonic() - started,
+                "learning_rate": loop.learning_rate(loop.first_step),
+                "seconds": state.epoch_seconds + seconds,
                 "val_swept_iou": validation.swept_iou,
                 **{f"val_{name}": mean for name, mean in mean_scores(validation.images).items()},
             }
@@ -76,7 +82,7 @@ def _train(loop: Loop, rung: Rung, deadline: float) -> list[dict[str, Any]]:
         loop.end_epoch(validation.loss)
         if loop.group.any(time.monotonic() > deadline):
             break
-    return rows
+    return rows, validation_seconds
 
 
 def _score_fold(loop: Loop, rung: Rung) -> dict[str, Any]:
@@ -88,7 +94,7 @@ def _score_fold(loop: Loop, rung: Rung) -> dict[str, Any]:
         "val": val_images,
         "test": score_images(loop, task.test, rung.micro_batches)[0],
         "recall_curve": recalls,
-        "latency_ms": latency_ms(loop, val[0]),
+        "latency_ms": latency_ms(loop),
         "seconds": time.monotonic() - started,
     }
 

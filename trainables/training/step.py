@@ -8,9 +8,11 @@ from trainables.losses import build_loss
 from trainables.training.batches import Batch
 from trainables.training.checkpoint import Tensors
 from trainables.training.group import Group
+from trainables.training.muon import Muon, matrices_of
 from trainables.training.work import Rung
 
-OPTIMIZERS = {"adamw": torch.optim.AdamW, "adam": torch.optim.Adam}
+# For the parameters that Muon does not take.
+OPTIMIZERS = {"adamw": torch.optim.AdamW, "adam": torch.optim.Adam, "muon": torch.optim.AdamW}
 
 
 class MicroBatched(nn.Module):
@@ -37,12 +39,17 @@ class Step:
         self._group = group
         self._forward = group.parallel(MicroBatched(model, parts) if parts > 1 else model)
         self._loss = build_loss(candidate, group.total)
-        parameters = list(model.parameters())
+        matrices = matrices_of(model) if candidate.optimizer == "muon" else []
+        self._muon, taken = Muon(matrices, candidate.weight_decay), set(matrices)
+        parameters = [parameter for parameter in model.parameters() if parameter not in taken]
         self._optimizer = OPTIMIZERS[candidate.optimizer](
             parameters, weight_decay=candidate.weight_decay, fused=True
         )
         for key, saved in moments.items():
             index, name = key.split("/")
+            if name == "muon":
+                self._muon.momenta[int(index)].copy_(saved)
+                continue
             parameter = parameters[int(index)]
             # The fused step walks a parameter and its moments in memory order, so all must share
             # one layout. `load_state_dict` would keep the file's.
@@ -55,12 +62,13 @@ class Step:
             logits = self._forward(batch.images)
         loss = self._loss(logits, batch.target, batch.valid, batch.skeleton)
         loss.backward()
+        self._muon.step(learning_rate)
         self._optimizer.step()
         self._optimizer.zero_grad()
         return loss.detach()
 
     def moments(self) -> Tensors:
-        return {
+        return {f"{index}/muon": tensor for index, tensor in enumerate(self._muon.momenta)} | {
             f"{index}/{name}": tensor
             for index, own in self._optimizer.state_dict()["state"].items()
             for name, tensor in own.items()

@@ -1,46 +1,25 @@
 """From a checked data set and the run's settings to what every trial shares."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 
 import numpy as np
 
 from spaces.errors import UserError
 from spaces.metrics import METRICS
 from spaces.settings import Settings
-from trainables.data.cache import decode
+from trainables.data.cache.build import Cache
 from trainables.data.dataset import Dataset
 from trainables.data.split import assign_folds
+from trainables.data.survey import Survey
 from trainables.metrics.scoring import Truth, score
-from trainables.metrics.thin import choose_thin_width
 from trainables.training.work import Fold, Task
-
-SAMPLE = 200  # Training masks, evenly spread, that give the thin width and the foreground's share.
 
 
 def make_task(
-    dataset: Dataset, resolutions: Iterable[int], settings: Settings, say: Callable[[str], None]
+    cache: Cache, survey: Survey, settings: Settings, thin: tuple[int, bool]
 ) -> tuple[Task, tuple[str, ...]]:
-    """The task, and the objectives, which depend on whether the data has thin parts."""
-    resolutions = list(resolutions)
-    sizes = {"native": None, "trial": max(resolutions)}
-    eval_size = (
-        settings.eval_size if isinstance(settings.eval_size, int) else sizes[settings.eval_size]
-    )
-    arrays = decode(dataset, resolutions, eval_size, say)
-
-    train = dataset.indices("train")
-    sample = train[:: -(-len(train) // SAMPLE)]
-    if settings.thin_width == "auto":
-        width, thin_enough = choose_thin_width(arrays.truth(index)[0] for index in sample)
-        say(
-            f"Thin width: {width} pixels, the narrowest at which a tenth of the foreground is thin."
-            if thin_enough
-            else f"Under a tenth of the foreground is thin at any width, so ts_iou (at {width} "
-            "pixels) is reported but is no part of --objective pareto."
-        )
-    else:
-        width, thin_enough = settings.thin_width, True
-
+    """The task and the objectives. `thin` is the thin width, and whether enough is that thin."""
+    dataset, arrays, (width, thin_enough) = cache.dataset, cache.build().arrays, thin
     objectives = settings.objectives(thin_enough)
     judged = [name for name in objectives if name in METRICS]
     task = Task(
@@ -51,10 +30,12 @@ def make_task(
         rung_metrics=tuple(
             name for name in settings.reported_metrics if METRICS[name].cheap or name in judged
         ),
+        photo_shape=survey.photo_shape,
         thin_width=width,
         own_grid=settings.eval_size == "trial",
         seed=settings.seed,
-        foreground_share=float(arrays.masks(min(resolutions))[sample, ..., 0].mean() / 255),
+        foreground_share=survey.foreground_share,
+        has_up=survey.has_up,
     )
     for name in judged:
         truths = (Truth(*arrays.truth(index), width) for index in task.folds[0].val)
@@ -64,6 +45,23 @@ def make_task(
                 "objective. Choose others with --objective, or another split with --seed."
             )
     return task, objectives
+
+
+def thin_width_of(
+    survey: Survey, settings: Settings, say: Callable[[str], None]
+) -> tuple[int, bool]:
+    """The thin width, and whether enough is that thin for `ts_iou` to be a default objective."""
+    if settings.thin_width != "auto":
+        return settings.thin_width, True
+    width, thin_enough = survey.thin_width()
+    say(
+        f"Thin width: {width} pixels, at which {survey.thin_share(width):.0%} of the foreground "
+        "is thin."
+        if thin_enough
+        else f"The foreground is mostly blobs, so ts_iou (at {width} pixels) is reported but is no "
+        "part of --objective pareto."
+    )
+    return width, thin_enough
 
 
 def _folds(dataset: Dataset, settings: Settings) -> tuple[Fold, ...]:

@@ -2,23 +2,29 @@
 
 import statistics
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from spaces.candidate import resized_shape
+from trainables.data.parallel import in_threads
+from trainables.inference.tiles import photo_logits
 from trainables.losses import build_loss
 from trainables.metrics.grid import to_grid
 from trainables.metrics.scoring import Scores, Truth, score
 from trainables.metrics.thresholds import recall_curve
-from trainables.training.batches import Batch
 from trainables.training.loop import Loop
 from trainables.training.norms import window
 
 LOGIT_BINS = 128
 LOGIT_LIMIT = 16
+LATENCY_RUNS, LATENCY_SECONDS = 7, 0.3  # Timing ends with whichever comes first.
+
+Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -30,91 +36,116 @@ class Validation:
     images: list[Scores]
 
 
-def validate(loop: Loop, indices: np.ndarray, names: Sequence[str], parts: int) -> Validation:
-    """The figures of one epoch. `images` has the metrics `names`, if there are any."""
+def validate(loop: Loop, names: Sequence[str], parts: int) -> Validation:
+    """The figures of one epoch. `images` has the metrics `names` for the fold's fixed part.
+
+    Squares are cheap, so their loss is that of all the validation photos.
+    """
+    fold = loop.task.folds[loop.state.fold]
+    scored = loop.task.part_of(fold.val)
+    indices = scored if loop.candidate.scale else fold.val
     loss_of, device = build_loss(loop.candidate), loop.group.device
     loss = torch.zeros((), device=device, dtype=torch.float64)
     shares = torch.zeros(2, LOGIT_BINS, device=device, dtype=torch.float64)
-    images: list[Scores] = []
-    for chunk, batch, logits in _predictions(loop, indices, parts, exact=False):
-        loss += loss_of(logits, batch.target, batch.valid, batch.skeleton) * len(chunk)
-        true = batch.target * batch.valid
-        bins = (logits.nan_to_num() + LOGIT_LIMIT) * (LOGIT_BINS / 2 / LOGIT_LIMIT)
-        bins = bins.clamp_(0, LOGIT_BINS - 1).long().flatten()
-        shares[0].scatter_add_(0, bins, true.flatten().double())
-        shares[1].scatter_add_(0, bins, (batch.valid - true).flatten().double())
-        if names:
-            images += [
-                score(truth, grid > 0, names) for truth, grid in _on_grid(loop, chunk, logits)
-            ]
+
+    def tallied() -> Iterator[tuple[np.ndarray, Tensor]]:
+        for chunk, logits in _predictions(loop, indices, parts, exact=False):
+            target, valid, skeleton = loop.batches.truth(chunk)
+            loss.add_(loss_of(logits[:, None], target, valid, skeleton) * len(chunk))
+            true = target * valid
+            bins = (logits.nan_to_num() + LOGIT_LIMIT) * (LOGIT_BINS / 2 / LOGIT_LIMIT)
+            bins = bins.clamp_(0, LOGIT_BINS - 1).long().flatten()
+            shares[0].scatter_add_(0, bins, true.flatten().double())
+            shares[1].scatter_add_(0, bins, (valid - true).flatten().double())
+            if names:
+                kept = np.isin(chunk, scored)
+                yield chunk[kept], logits[torch.from_numpy(kept)]
+
+    images = _on_grid(loop, tallied(), lambda truth, grid: score(truth, grid > 0, names))
     mean_loss = loop.group.total(loss).item() / len(indices)
     hits, false_alarms = loop.group.total(shares).flip(1).cumsum(1)
     swept_iou = (hits / (hits[-1] + false_alarms).clamp(min=1e-9)).max().item()
-    return Validation(mean_loss, swept_iou, loop.group.gather(images))
+    return Validation(mean_loss, swept_iou, images)
 
 
-def judge(loop: Loop, indices: np.ndarray, names: Sequence[str], parts: int) -> Validation:
+def judge(loop: Loop, names: Sequence[str], parts: int) -> Validation:
     """`validate` for a trial that is halfway, with BatchNorm's statistics measured anew.
 
     Even those of the last steps are stale enough to halve an early IoU. The loss still uses them,
     since it chooses the best epoch, which must not depend on where a trial was judged.
     """
-    loss, task, group = validate(loop, indices, (), parts).loss, loop.task, loop.group
-    train = np.random.default_rng(task.seed).permutation(task.folds[loop.state.fold].train)
+    loss, task, group = validate(loop, (), parts).loss, loop.task, loop.group
+    steps, rng = window(loop.steps), np.random.default_rng(task.seed)
+    batch = loop.batches.stream(task.folds[loop.state.fold].train, steps, rng, plain=True)
     pieces = (
         piece
-        for rows in np.resize(train, (window(loop.steps), loop.candidate.batch_size))
-        for piece in loop.batches.get(rows).images.tensor_split(parts * group.size)
+        for step in range(steps)
+        for piece in batch(step, slice(None)).images.tensor_split(parts * group.size)
     )
     with loop.norms.measured_on(pieces, group.precision()):
-        return replace(validate(loop, indices, names, parts), loss=loss)
+        return replace(validate(loop, names, parts), loss=loss)
 
 
 def score_images(
     loop: Loop, indices: np.ndarray, parts: int
 ) -> tuple[list[Scores], list[float] | None]:
     """Every metric for each image, in float32 as in prediction, and the mean recall curve."""
-    images, curves = [], []
-    for chunk, _, logits in _predictions(loop, indices, parts, exact=True):
-        for truth, grid in _on_grid(loop, chunk, logits):
-            images.append(score(truth, grid > 0, loop.task.metrics))
-            if (curve := recall_curve(grid, truth)) is not None:
-                curves.append(curve)
-    curves = loop.group.gather(curves)
-    return loop.group.gather(images), np.mean(curves, axis=0).tolist() if curves else None
+    results = _on_grid(
+        loop,
+        _predictions(loop, indices, parts, exact=True),
+        lambda truth, grid: (score(truth, grid > 0, loop.task.metrics), recall_curve(grid, truth)),
+    )
+    curves = [curve for _, curve in results if curve is not None]
+    return [scores for scores, _ in results], np.mean(curves, axis=0).tolist() if curves else None
 
 
-@torch.no_grad()
-def latency_ms(loop: Loop, image: int) -> float:
-    """The median time of a float32 forward pass for one image, on the training device."""
-    images, times = loop.batches.get(np.array([image])).images, []
+def latency_ms(loop: Loop) -> float:
+    """The median time of a float32 pass over one photo of the median size, on this device."""
+    candidate, group = loop.candidate, loop.group
+    shape = resized_shape(loop.task.photo_shape, candidate.size)
+    pixels = np.resize(loop.batches.photos[0], (1, *shape, 3))
+    times: list[float] = []
     loop.model.eval()
-    for _ in range(7):
+    while len(times) < LATENCY_RUNS and sum(times) < LATENCY_SECONDS:
         started = time.perf_counter()
-        with loop.group.precision(exact=True):
-            loop.model(images).cpu()
+        with group.precision(exact=True):
+            photo_logits(loop.model, candidate, pixels, group.device).cpu()
         times.append(time.perf_counter() - started)
-    return 1000 * statistics.median(times[2:])
+    return 1000 * statistics.median(times[len(times) // 3 :])  # The first ones warm up.
 
 
 def _predictions(
     loop: Loop, indices: np.ndarray, parts: int, exact: bool
-) -> Iterator[tuple[np.ndarray, Batch, Tensor]]:
-    """This rank's share of the batches. They are the same batches for any number of ranks."""
-    group, size = loop.group, loop.candidate.batch_size
+) -> Iterator[tuple[np.ndarray, Tensor]]:
+    """This rank's share of the batches, with their logits. They are the same for any ranks."""
+    group, candidate = loop.group, loop.candidate
+    size = 1 if candidate.scale else candidate.batch_size  # Only squares are all of one shape.
     chunks = [indices[start : start + size] for start in range(0, len(indices), size)]
     first, last = (len(chunks) * rank // group.size for rank in (group.rank, group.rank + 1))
     loop.model.eval()
     for chunk in chunks[first:last]:
-        batch = loop.batches.get(chunk)
-        with torch.no_grad(), group.precision(exact):
-            pieces = batch.images.split(max(1, size // parts // group.size))
-            logits = torch.cat([loop.model(piece) for piece in pieces]).float()
-        yield chunk, batch, logits
+        pixels = np.stack([loop.batches.photos[index] for index in chunk])
+        pieces = np.array_split(pixels, min(parts * group.size, len(chunk)))
+        with group.precision(exact):
+            logits = [photo_logits(loop.model, candidate, piece, group.device) for piece in pieces]
+        yield chunk, torch.cat(logits)
 
 
-def _on_grid(loop: Loop, chunk: np.ndarray, logits: Tensor) -> Iterator[tuple[Truth, np.ndarray]]:
-    resolution = loop.candidate.resolution if loop.task.own_grid else None
-    for index, own in zip(chunk, logits[:, 0].cpu().numpy(), strict=True):
-        truth = loop.task.truth(int(index), resolution)
-        yield truth, to_grid(own, truth.shape)
+def _on_grid(
+    loop: Loop,
+    predictions: Iterable[tuple[np.ndarray, Tensor]],
+    measure: Callable[[Truth, np.ndarray], Result],
+) -> list[Result]:
+    """`measure` of each photo's truth and logits on the scored grid, from all the ranks."""
+    size = loop.candidate.size if loop.task.own_grid else None
+
+    def measured(photo: tuple[int, np.ndarray]) -> Result:
+        truth = loop.task.truth(photo[0], size)
+        return measure(truth, to_grid(photo[1], truth.shape))
+
+    photos = (
+        photo
+        for chunk, logits in predictions
+        for photo in zip(chunk.tolist(), logits.cpu().numpy(), strict=True)
+    )
+    return loop.group.gather(list(in_threads(measured, photos, torch.get_num_threads())))

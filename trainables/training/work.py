@@ -1,15 +1,18 @@
 """What a piece of training is given, and what it gives back. No torch."""
 
 from dataclasses import dataclass, field
-from math import inf
+from math import ceil, inf, prod, sqrt
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from spaces.candidate import Candidate
-from trainables.data.cache import Arrays
+from spaces.candidate import Candidate, Size
+from trainables.data.cache.arrays import Arrays
 from trainables.metrics.scoring import Scores, Truth
+
+PART_PIXELS = 16e6  # Of the validation photos that score a trial before its end.
+KEPT_TRUTH_PIXELS = 500e6  # With its skeleton and other forms, a mask takes about a byte a pixel.
 
 
 @dataclass(frozen=True)
@@ -27,25 +30,48 @@ class Task:
     test: np.ndarray
     metrics: tuple[str, ...]
     rung_metrics: tuple[str, ...]
+    photo_shape: tuple[int, int]  # Of the training set's median photo.
     thin_width: int = 5
-    own_grid: bool = False  # Score at the trial's resolution, not on the common grid.
+    own_grid: bool = False  # Score at the trial's own size, not on the common grid.
     seed: int = 0
     foreground_share: float = 0.5  # Of the training masks.
-    _truths: dict[tuple[int, int | None], Truth] = field(default_factory=dict, init=False)
+    has_up: bool = True
+    _truths: dict[tuple[int, Size | None], Truth] = field(default_factory=dict, init=False)
 
-    def truth(self, index: int, resolution: int | None = None) -> Truth:
-        """On the common grid, or at `resolution`. A worker prepares each only once."""
-        if (index, resolution) not in self._truths:
-            if resolution is None:
-                foreground, ignored = self.arrays.truth(index)
-            else:
-                covered = self.arrays.masks(resolution)[index] > 127
-                foreground, ignored = covered[..., 0], ~covered[..., 1]
-            self._truths[index, resolution] = Truth(foreground, ignored, self.thin_width)
-        return self._truths[index, resolution]
+    def truth(self, index: int, size: Size | None = None) -> Truth:
+        """On the common grid, or at `size`. A worker keeps as many prepared as it can afford."""
+        if (truth := self._truths.get((index, size))) is not None:
+            return truth
+        if size is None:
+            foreground, ignored = self.arrays.truth(index)
+        else:
+            covered = self.arrays.masks(size)[index] > 127
+            foreground = covered[..., 0]
+            ignored = ~covered[..., 1] if self.arrays.planes > 1 else None
+        truth = Truth(foreground, ignored, self.thin_width)
+        if len(self._truths) * prod(truth.shape) < KEPT_TRUTH_PIXELS:
+            self._truths[index, size] = truth
+        return truth
 
-    def steps_per_epoch(self, batch_size: int, fold: int = 0) -> int:
-        return max(1, len(self.folds[fold].train) // batch_size)
+    def part_of(self, val: np.ndarray) -> np.ndarray:
+        """The validation photos that score every trial before its end: all, if they are small."""
+        wanted = max(int(PART_PIXELS / prod(self.photo_shape)), ceil(sqrt(len(val))))
+        count = min(wanted, len(val))
+        return val[np.arange(count) * len(val) // count]
+
+    def steps_per_epoch(self, candidate: Candidate) -> int:
+        return self.total_steps(candidate) // max(candidate.epochs, 1)
+
+    def total_steps(self, candidate: Candidate, fold: int = 0) -> int:
+        """An epoch of crops has as many pixels as the training photos have at their scale."""
+        if candidate.steps:
+            return candidate.steps
+        train = self.folds[fold].train
+        images = len(train)
+        if candidate.scale:
+            pixels = self.arrays.resized(candidate.size)[train].prod(axis=1)
+            images = int(np.maximum(pixels / candidate.side**2, 1).sum())
+        return candidate.epochs * max(1, images // candidate.batch_size)
 
 
 @dataclass(frozen=True)
@@ -82,5 +108,6 @@ class Outcome:
     seconds: float
     curve: list[dict[str, Any]] = field(default_factory=list)  # A row for each new epoch.
     final: Final | None = None
+    validation_seconds: float = 0.0  # The part of `seconds` that went into scoring.
     micro_batches: int = 1
     gpu_mb: float | None = None  # The device's size.

@@ -19,7 +19,7 @@ COST_SLOPE = 0.3  # A costlier model is somewhat better.
 # People set a range around the values that they expect to work. That holds less of a weight, which
 # trades one objective for another, than of a rate, which is searched on a log scale.
 EDGE_PENALTY, LOG_EDGE_PENALTY = 0.05, 0.15
-TIME_SLOPE = 0.7  # Training time grows more slowly than the cost.
+TIME_SLOPE = 0.7  # Training time grows more slowly than the work.
 BOLDEST = 2.0
 
 
@@ -41,11 +41,13 @@ class Acquisition:
         cost_sign: int,
         describe: Callable[[Params], Params],
         hunch: Hunch | None,
+        passes: Callable[[Params], float] | None,
         ranges: Mapping[str, FloatDistribution],
         boldness: float,
     ) -> None:
         self._objectives, self._cost_sign = objectives, cost_sign
         self._describe, self._hunch, self._ranges = describe, hunch, ranges
+        self._passes = passes
         # Where trials are judged early, a bad guess costs only its first rung.
         halves = any(stage > 0 for record in records for stage in record.curve.readings)
         self._boldness = BOLDEST if halves else boldness
@@ -55,7 +57,7 @@ class Acquisition:
         self._encoding = Encoding(seen + sample, seen)
         x, sample_x = self._encoding(seen), self._encoding(sample)
         self._fit_failures(records, x)
-        self._fit_seconds(records, x, costs)
+        self._fit_seconds(records, x, self._work([record.params for record in records], costs))
 
         outlook = forecast([record.curve for record in records], objectives)
         running = np.array([record.running for record in records], dtype=bool)
@@ -102,12 +104,12 @@ class Acquisition:
         ]
         if self._cost_sign:
             tails.append(known_excess(self._cost_sign * log_costs))
-        gain, log_time = self._region.integrate(tails), log_costs
+        gain, log_time = self._region.integrate(tails), self._work(pool, log_costs)
         if self._failures is not None:
             risk, sd = self._failures.predict(x)
             gain = gain * ndtr((0.5 - risk) / (0.5 * sd))
         if self._seconds is not None:
-            log_time = TIME_SLOPE * log_costs + self._pace + self._seconds.predict(x)[0]
+            log_time = TIME_SLOPE * log_time + self._pace + self._seconds.predict(x)[0]
             # What cannot finish comes last, the quickest first.
             gain = np.where(np.exp(log_time) <= seconds_left, gain, 0)
         return np.log(gain + 1e-200) - log_time
@@ -135,6 +137,10 @@ class Acquisition:
                 row[HUNCH] = hint
         return list(rows), hints
 
+    def _work(self, pool: Sequence[Params], log_costs: np.ndarray) -> np.ndarray:
+        """The logarithm of each configuration's cost over all its training."""
+        return log_costs + (np.log(list(map(self._passes, pool))) if self._passes else 0)
+
     def _guess(self, x: np.ndarray, hints: dict[int, np.ndarray], column: int) -> np.ndarray:
         guess = COST_SLOPE * self._encoding.trend(x, LOG_COST)
         for key, span in self._ranges.items():
@@ -151,8 +157,8 @@ class Acquisition:
         if failed.any():
             self._failures = Smoother(self._encoding, x[told], failed[told], noise=0.2)
 
-    def _fit_seconds(self, records: Sequence[Record], x: np.ndarray, costs: np.ndarray) -> None:
-        pace = np.log(np.array([r.seconds for r in records], dtype=float)) - TIME_SLOPE * costs
+    def _fit_seconds(self, records: Sequence[Record], x: np.ndarray, work: np.ndarray) -> None:
+        pace = np.log(np.array([r.seconds for r in records], dtype=float)) - TIME_SLOPE * work
         timed = ~np.isnan(pace)
         self._seconds = None
         if timed.any():

@@ -27,8 +27,9 @@ class Costs:
         limit: float | None,
         describe: Callable[[Params], Params],
         partial: bool,
+        rough: Callable[[Params], float] | None = None,
     ) -> None:
-        self.lazy = keys is not None
+        self.lazy, self._rough = keys is not None, rough
         self.exact, self._keys, self._describe, self._partial = cost, keys, describe, partial
         self._limit = math.inf if limit is None else log_of(limit)
         self._counted: dict[Hashable, float | None] = {}
@@ -67,15 +68,19 @@ class Costs:
         chance, unknown = np.ones(len(pool)), np.flatnonzero(np.isnan(values))
         if len(unknown):
             examples = self._examples[-MOST_POINTS:]
-            seen = [self._row(params) for params, _ in examples]
-            asked = [self._row(pool[index]) for index in unknown.tolist()]
+            rows = [params for params, _ in examples] + [pool[index] for index in unknown.tolist()]
+            described = list(map(self._row, rows))
+            seen, asked = described[: len(examples)], described[len(examples) :]
             encoding = Encoding(seen + asked, seen)
             x, wanted = encoding(seen), encoding(asked)
-            # Until counts say otherwise, a larger number means a larger network.
-            residual = np.array([value for _, value in examples]) - 0.7 * encoding.trend(x)
-            centre = residual.mean() if examples else min(self._limit, 0)
+            if self._rough:
+                guesses, centre = np.log(list(map(self._rough, rows))), 0.0
+            else:  # Until counts say otherwise, a larger number means a larger network.
+                guesses, centre = 0.7 * encoding.trend(np.vstack([x, wanted])), min(self._limit, 0)
+            residual = np.array([value for _, value in examples]) - guesses[: len(x)]
+            centre = residual.mean() if examples else centre
             mean, sd = Smoother(encoding, x, residual - centre, 0.003).predict(wanted)
-            values[unknown] = centre + mean + 0.7 * encoding.trend(wanted)
+            values[unknown] = centre + mean + guesses[len(x) :]
             chance[unknown] = ndtr((self._limit - values[unknown]) / sd)
         return np.minimum(values, self._limit), chance
 

@@ -57,6 +57,9 @@ class ParetoSampler(BaseSampler):
             It also gets the prior's configurations, whose keys and values may be others.
         cost_keys: Says that `cost` is slow and depends on these keys alone. It is then estimated,
             and called for a few configurations a suggestion, always including the one returned.
+        rough_cost: An instant guess at a slow `cost`, which the estimates then only correct.
+        passes: How many times its cost a configuration's training takes, if that differs between
+            them. It is the first guess at their training times.
         max_cost: No configuration that costs more is returned.
         cost_is_objective: False if every objective is unknown until trained, as is always assumed
             of a study with one objective. The cost then only limits and prices the trials.
@@ -76,6 +79,8 @@ class ParetoSampler(BaseSampler):
         allowed: Callable[[Params], bool] | None = None,
         features: Callable[[Params], Params] | None = None,
         cost_keys: Collection[str] | None = None,
+        rough_cost: Callable[[Params], float] | None = None,
+        passes: Callable[[Params], float] | None = None,
         max_cost: float | None = None,
         cost_is_objective: bool = True,
         prior: Prior | None = None,
@@ -83,7 +88,8 @@ class ParetoSampler(BaseSampler):
         self._seed = np.random.SeedSequence(seed).entropy
         self._given, self._active, self._allowed = space, active, allowed
         self._features, self._prior, self._cost_is_objective = features, prior, cost_is_objective
-        self._costs = Costs(cost, cost_keys, max_cost, self._describe, partial=space is None)
+        self._costs = Costs(cost, cost_keys, max_cost, self._describe, space is None, rough_cost)
+        self._passes = passes
         # By trial number, what the others say of each running trial. Give it to `Halving`.
         self.beliefs: dict[int, Belief] = {}
 
@@ -225,6 +231,7 @@ class ParetoSampler(BaseSampler):
             cost_sign=cost_sign,
             describe=self._describe,
             hunch=self._hunch,
+            passes=self._passes,
             ranges=options.ranges,
             boldness=boldness,
         )

@@ -85,7 +85,7 @@ def test_other_photos_are_not_said_to_reproduce_the_run(run, photos, caveat):
     ("old", "new", "said"),
     [
         ("eval_size: 1024", "eval_size: 48", "--eval-size 48\nThe test_* figures differ"),
-        ("eval_size: 1024", "eval_size: trial", "own square resolution"),
+        ("eval_size: 1024", "eval_size: trial", "the size of the model's input"),
         ("folds: null", "folds: 3", "first fold's model"),
         ("reading: {}", "reading: {foreground: ['#800000']}", "--foreground '#800000'"),
     ],

@@ -21,6 +21,7 @@ from tests.search.engine.processes import Driver, is_alive, wait_until
 
 SIGNALS = (signal.SIGKILL, signal.SIGTERM, signal.SIGINT)
 SPACE = {"learning_rate": "{low: 1e-3, high: 2e-2, log: true}", "epochs": 3, "batch_size": 6}
+SPACE["families"] = "{squares: {}, crops: {head: twig, scale: 0.75, crop: 32, optimizer: muon}}"
 
 
 class Witness:

@@ -29,7 +29,7 @@ class Search:
     def __init__(self, folder, data, space, clock=None, **options):
         folder.mkdir(exist_ok=True)
         options |= {"data": data, "space": tiny.write_space(folder, **space), "out": folder / "run"}
-        self.brief = prepare(read_request(options, lambda: False), tiny.silent)
+        self.brief = prepare(read_request(options), tiny.silent)
         self.brief.out.mkdir(exist_ok=True)
         self.ledger = session._open_ledger(self.brief)
         self.clock = clock or Clock(time.monotonic(), 0, None)

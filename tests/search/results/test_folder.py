@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 
 from benchmarks.synthetic_run import add_pictures
-from search.results.folder import FORMAT_VERSION, load_run
+from search.results.folder import load_run
+from search.results.formats import FORMAT_VERSION
 from search.results.models import load_model
 from spaces.candidate import Architecture
 from spaces.errors import UserError

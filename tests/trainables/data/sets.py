@@ -6,7 +6,7 @@ import numpy as np
 from PIL import Image
 
 from spaces.data_options import DataOptions
-from trainables.data.cache import decode
+from trainables.data.cache.build import Cache
 from trainables.data.dataset import load_dataset
 from trainables.data.demo import draw_tree
 
@@ -51,7 +51,7 @@ def load(root=None, **options):
 def arrays_of(root, **options):
     """The photos and masks at one resolution, and the truth at full size."""
     dataset = load(root, **options)
-    arrays = decode(dataset, [32], None, quiet)
+    arrays = Cache(dataset, None, quiet).build([32]).arrays
     truths = [arrays.truth(index)[0] for index in range(len(dataset.pairs))]
     return arrays.images(32), arrays.masks(32), np.array(truths)
 

@@ -13,17 +13,20 @@ import pytest
 from spaces.data_options import DataOptions
 from spaces.errors import UserError
 from tests.trainables.data.sets import arrays_of, grey, load, quiet, save, tree, write
-from trainables.data import cache
+from trainables.data.cache import store
+from trainables.data.cache.build import Cache
 from trainables.data.dataset import load_dataset
-from trainables.data.photos import read_squares
+from trainables.data.photos import read_photo
+from trainables.data.resize import Pyramid
 
 BUILD = """
 import os, sys
 from spaces.data_options import DataOptions
-from trainables.data import cache, dataset
+from trainables.data import dataset
+from trainables.data.cache import build
 if sys.argv[2] == "die":
-    cache.Pyramid = lambda pixels: os._exit(9)
-cache.decode(dataset.load_dataset(DataOptions(sys.argv[1]), print, [32]), [32], None, print)
+    build.Pyramid = lambda pixels: os._exit(9)
+cache = build.Cache(dataset.load_dataset(DataOptions(sys.argv[1]), print), None, print).build([32])
 """
 
 
@@ -37,7 +40,7 @@ def data(tmp_path, monkeypatch):
 
 @pytest.fixture
 def opened(monkeypatch):
-    """How often each image is opened. Hashing takes one, and each decode another."""
+    """How often each image is opened. Hashing takes one, the checks one, and caching one."""
     counts, real = Counter(), Path.open
 
     def counting(path, *args, **kwargs):
@@ -49,14 +52,18 @@ def opened(monkeypatch):
     return counts
 
 
-def build(data, resolutions=(16, 32), **options):
-    dataset = load_dataset(DataOptions(data, **options), quiet, resolutions)
-    return cache.decode(dataset, resolutions, 40, quiet)
+def build(data, sizes=(16, 32, 0.5), **options):
+    return Cache(load_dataset(DataOptions(data, **options), quiet), 40, quiet).build(sizes).arrays
 
 
-def test_a_cold_start_decodes_each_file_once_and_a_warm_one_opens_none(data, opened):
+def cached(tmp_path, kind="rgb"):
+    return sorted(path.name.split("-")[1] for path in tmp_path.glob(f"cache/*/{kind}-*.u8"))
+
+
+def test_a_cold_start_decodes_each_file_once_for_all_sizes_and_a_warm_one_opens_none(data, opened):
     arrays = build(data)
-    assert len(opened) == 12 and set(opened.values()) == {2}
+    assert len(opened) == 12
+    assert {(name[0], times) for name, times in opened.items()} == {("i", 3), ("m", 2)}
     opened.clear()
     assert build(data) == arrays
     assert build(data, foreground=0).masks(16)[..., 0].mean() > 128
@@ -76,9 +83,9 @@ def test_only_an_edited_file_is_decoded_again(data, opened):
     save(data / "masks/t2.png", grey(tree(12)[1]))
     opened.clear()
     after = build(data)
-    assert opened == {"images/t1.png": 2, "masks/t2.png": 2}
+    assert opened == {"images/t1.png": 3, "masks/t2.png": 2}
     np.testing.assert_array_equal(
-        after.images(32)[1], read_squares(data / "images/t1.png", [32])[0][32]
+        after.images(32)[1], Pyramid(read_photo(data / "images/t1.png")).photo(32)
     )
     assert np.flatnonzero((after.images(32) != before.images(32)).any(axis=(1, 2, 3))) == [1]
     assert np.flatnonzero((after.masks(32) != before.masks(32)).any(axis=(1, 2, 3))) == [2]
@@ -98,7 +105,7 @@ def test_a_file_edited_after_the_checks_is_not_cached_under_its_old_content(data
     dataset = load(data)
     save(data / "images/t1.png", tree(11)[0])
     with pytest.raises(UserError, match="changed while"):
-        cache.decode(dataset, [32], None, quiet)
+        Cache(dataset, None, quiet).build([32])
 
 
 def test_killed_concurrent_and_cut_builds_leave_nothing_corrupt(data, tmp_path, monkeypatch):
@@ -126,6 +133,11 @@ def test_mixed_sizes_keep_their_own_grid_and_their_coverage(data):
     np.testing.assert_array_equal(arrays.truth(0)[0], expected)
     assert arrays.truth(1)[0].shape == (40, 30) and arrays.truth(1)[1] is None
     assert arrays.masks(16)[0, ..., 0].mean() == pytest.approx(mask.mean(), abs=0.5)
+    half = cv2.resize(read_photo(data / "images/t0.png"), (50, 15), interpolation=cv2.INTER_AREA)
+    np.testing.assert_array_equal(arrays.images(0.5)[0], half)
+    assert arrays.images(0.5)[1].shape[:2] == arrays.masks(0.5)[1].shape[:2] != (15, 50)
+    rows, columns = (arrays.points()[0] / 2**16 * mask.shape).astype(int).T
+    assert mask[rows, columns].all()
 
 
 def test_the_listed_files_are_all_that_another_node_needs(data, tmp_path, monkeypatch):
@@ -147,14 +159,50 @@ def test_the_listed_files_are_all_that_another_node_needs(data, tmp_path, monkey
 def test_arrays_larger_than_the_memory_are_built_and_read(tmp_path, monkeypatch):
     monkeypatch.setenv("SEGFRONT_CACHE", str(tmp_path / "cache"))
     write(tmp_path / "data", indices=range(240))
-    script = BUILD.replace("[32]", "[1024]").replace("cache.decode", "arrays = cache.decode")
-    script += "assert all(row.any() for row in arrays.images(1024))"
+    script = BUILD.replace("[32]", "[1024]")
+    script += "assert all(row.any() for row in cache.arrays.images(1024))"
     capped = 'ulimit -d 600000; OPENBLAS_NUM_THREADS=1 exec "$0" -c "$1" "$2" live'
     subprocess.run(["sh", "-c", capped, sys.executable, script, tmp_path / "data"], check=True)
-    assert sum(path.stat().st_size for path in tmp_path.glob("cache/*/*.u8")) > 2 * 600e6
+    assert sum(path.stat().st_size for path in tmp_path.glob("cache/*/*.u8")) > 1.5 * 600e6
     shutil.rmtree(tmp_path / "cache")
 
 
 def test_arrays_that_cannot_fit_the_disk_are_refused_before_decoding(data):
     with pytest.raises(UserError, match="SEGFRONT_CACHE"):
         build(data, [10_000_000])
+
+
+def test_the_least_recently_used_arrays_are_evicted_but_none_in_use(data, tmp_path, monkeypatch):
+    in_use = Cache(load(data), 40, quiet).build([200])
+    for side in (201, 202, 201):
+        build(data, [side])
+    monkeypatch.setenv("SEGFRONT_CACHE_GB", str(3.2 * 6 * 4 * 200**2 / 1e9))
+    build(data, [203])
+    assert cached(tmp_path) == ["200", "201", "203"]
+    monkeypatch.setenv("SEGFRONT_CACHE_GB", "0")
+    build(data, [204])
+    assert cached(tmp_path) == cached(tmp_path, "cover") == ["200", "204"]
+    in_use.close()
+    assert not cached(tmp_path)
+    assert build(data, [202]).images(202).any()
+
+
+def test_a_full_disk_is_cleared_of_unused_arrays_before_a_build_is_refused(
+    data, tmp_path, monkeypatch
+):
+    def free():
+        return 1.5e6 - sum(path.stat().st_size for path in tmp_path.glob("cache/*/*.u8"))
+
+    monkeypatch.setattr(store, "_free_bytes", free)
+    build(data, [200])
+    in_use = Cache(load(data), 40, quiet).build([201])
+    assert cached(tmp_path) == ["201"]
+    with pytest.raises(UserError, match="GB free"):
+        build(data, [202])
+    assert in_use.arrays.images(201).any()
+
+
+def test_a_limit_that_is_no_number_is_named(data, monkeypatch):
+    monkeypatch.setenv("SEGFRONT_CACHE_GB", "lots")
+    with pytest.raises(UserError, match="SEGFRONT_CACHE_GB is 'lots'"):
+        build(data)

@@ -18,7 +18,8 @@ from tests.trainables.data.sets import (
     write,
 )
 from trainables.data.masks import decide_reading, read_mask
-from trainables.data.photos import read_photo, read_squares
+from trainables.data.photos import read_photo, read_preview
+from trainables.data.resize import Pyramid
 
 
 def palette(indices, colours, **info):
@@ -315,9 +316,11 @@ def test_a_large_jpeg_gives_the_same_square_whatever_else_is_asked(tmp_path):
     upright = cv2.resize(tree(0)[0], (2050, 2301))
     pixels, exif = stored(upright, 6)
     save(path := tmp_path / "large.jpg", pixels, exif=exif, quality=95)
-    squares, size = read_squares(path, [1200, 300, 64])
-    assert size == (2301, 2050)
-    for side, square in squares.items():
-        np.testing.assert_array_equal(read_squares(path, [side])[0][side], square)
+    shared = Pyramid(read_photo(path))
+    assert read_preview(path).size == (2301, 2050)
+    for side in (64, 1200, 300):
+        np.testing.assert_array_equal(
+            Pyramid(read_photo(path)).photo(side), square := shared.photo(side)
+        )
         exact = cv2.resize(upright, (side, side), interpolation=cv2.INTER_AREA)
         assert abs(square - exact.astype(int)).mean() < 2

@@ -20,6 +20,8 @@ UNSPLIT = {
         )
     ],
     "cherry": [("RGB Imagaes/RGB_Image_Filename_{}.jpg", "Masks/Mask_Image_Filename_{}.png")],
+    "traced": [("root_images/{}.jpg", "trace_images/{}.png")],
+    "photos of traces": [("traces/{}.jpg", "masks/{}.png")],
     "unnamed photos": [("leaves/{}.jpg", "annotations/{}.png")],
     "unnamed masks": [("images/{}.jpg", "crowns/{}.png")],
     "input and output": [

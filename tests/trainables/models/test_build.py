@@ -8,7 +8,8 @@ from spaces.errors import UserError
 from spaces.heads import HEADS
 from spaces.pairs import smallest_batch
 from tests.trainables.models.cases import listed_pairs, tiny, with_slow_marks
-from trainables.models.build import build_model, check_backbone, start_at_share
+from trainables.models.build import build_model, start_at_share
+from trainables.models.network import check_backbone
 from trainables.models.shapes import shapes_only
 
 QUICK = [

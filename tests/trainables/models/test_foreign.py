@@ -5,8 +5,9 @@ from torch import nn
 from spaces.backbones import BACKBONES, backbone_name
 from spaces.errors import UserError
 from tests.trainables.models.cases import tiny
-from trainables.models.build import add_backbone, build_model, fetch_weights
+from trainables.models.build import build_model
 from trainables.models.flops import count
+from trainables.models.network import add_backbone, fetch_weights
 
 
 class Stairs(nn.Module):

@@ -13,7 +13,8 @@ from segmentation_models_pytorch.encoders import encoders, get_encoder
 from spaces.backbones import BACKBONES
 from spaces.errors import UserError
 from tests.trainables.models.cases import tiny, with_slow_marks
-from trainables.models.build import build_model, fetch_weights
+from trainables.models.build import build_model
+from trainables.models.network import fetch_weights
 from trainables.models.weights import weights_file
 
 

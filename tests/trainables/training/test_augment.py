@@ -3,7 +3,18 @@ import pytest
 import torch
 
 from tests import tiny
-from trainables.training.augment import apply_changes, draw_changes
+from trainables.training.augment import (
+    draw_colours,
+    draw_warps,
+    recolour,
+    warp_squares,
+    with_shifts,
+)
+
+
+def warps_of(count, rng, rotate=False, **keys):
+    warps = draw_warps(tiny.candidate(**keys), rotate, count, rng)
+    return torch.from_numpy(with_shifts(warps, rng)).float()
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -12,23 +23,28 @@ def test_the_mask_moves_with_the_photo(seed, multi_scale):
     rng = np.random.default_rng(seed)
     mask = torch.from_numpy(rng.random((6, 1, 8, 8)) > 0.5).float()
     mask = torch.nn.functional.interpolate(mask, scale_factor=8)
-    changes = draw_changes(tiny.candidate(multi_scale=multi_scale), 6, rng)
-    changed = apply_changes(mask.repeat(1, 4, 1, 1), changes)
-    assert not torch.equal(changed[:, 3:], mask)
-    assert changed.min() >= 0 and changed.max() <= 1 + 1e-6
-    assert (changed[:, 0][changed[:, 3] > 0.99] > 0.6).all()
-    assert (changed[:, 0][changed[:, 3] < 0.01] < 0.2).all()
+    warped = warp_squares(mask.repeat(1, 4, 1, 1), warps_of(6, rng, True, multi_scale=multi_scale))
+    red = recolour(warped[:, :3], torch.from_numpy(draw_colours(6, rng)).float())[:, 0]
+    assert not torch.equal(warped[:, 3:], mask)
+    assert red.min() >= 0 and red.max() <= 1
+    assert (red[warped[:, 3] > 0.99] > 0.6).all()
+    assert (red[warped[:, 3] < 0.01] < 0.2).all()
 
 
 def test_a_line_of_one_pixel_stays_sharp():
-    planes = torch.zeros(20, 4, 64, 64)
+    planes = torch.zeros(20, 1, 64, 64)
     planes[..., ::8] = 1
-    changes = draw_changes(tiny.candidate(), 20, np.random.default_rng(0))
-    assert apply_changes(planes, changes)[:, 3].unique().tolist() == [0, 1]
+    assert warp_squares(planes, warps_of(20, np.random.default_rng(0))).unique().tolist() == [0, 1]
 
 
-def test_multi_scale_alone_changes_no_colour_and_flips_nothing():
-    candidate = tiny.candidate(augment=False, multi_scale=True)
-    changes = draw_changes(candidate, 200, np.random.default_rng(0))
-    torch.testing.assert_close(changes[:, 6:], torch.eye(3, 4).flatten().expand(200, 12))
-    assert 0.5 <= changes[:, 0].min() < 0.6 and 1.8 < changes[:, 0].max() <= 2
+def test_multi_scale_alone_flips_and_turns_nothing():
+    warps = warps_of(200, np.random.default_rng(0), True, augment=False, multi_scale=True)
+    torch.testing.assert_close(warps[:, :, :2], warps[:, :1, :1] * torch.eye(2))
+    assert 0.5 <= warps[:, 0, 0].min() < 0.6 and 1.8 < warps[:, 0, 0].max() <= 2
+
+
+@pytest.mark.parametrize(("rotate", "ways"), [(False, 2), (True, 8)])
+def test_only_a_scene_with_no_up_is_turned(rotate, ways):
+    signs = np.sign(draw_warps(tiny.candidate(), rotate, 200, np.random.default_rng(0)).round(6))
+    assert len(np.unique(signs + 0.0, axis=0)) == ways
+    assert rotate or (signs[:, 1, 1] == 1).all()

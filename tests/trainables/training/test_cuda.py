@@ -8,20 +8,17 @@ import pytest
 import torch
 from safetensors.torch import load_file
 
+from benchmarks.tasks import task_of
 from spaces.backbones import BACKBONES
 from spaces.candidate import Candidate
-from spaces.data_options import DataOptions
 from spaces.heads import HEADS
-from spaces.settings import Settings
 from tests import tiny
-from trainables.data.dataset import load_dataset
 from trainables.models.flops import count
 from trainables.predict import Predictor
 from trainables.training import loop
 from trainables.training.group import Group
 from trainables.training.memory import CONTEXT_MB, estimate_mb, within_memory
 from trainables.training.rung import train_rung
-from trainables.training.task import make_task
 from trainables.training.work import Rung
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
@@ -39,8 +36,7 @@ PAIRS = [
 
 @pytest.fixture(scope="module")
 def task(trees):
-    dataset = load_dataset(DataOptions(data=trees), tiny.silent)
-    return make_task(dataset, [64, 128, 512], Settings(), tiny.silent)[0]
+    return task_of(trees, [64, 128, 512, 0.75])
 
 
 def train(task, candidate, path, group=GPU):
@@ -65,6 +61,13 @@ def test_the_losses_are_those_of_the_cpu(task, tmp_path, monkeypatch, topology):
         for group in (EXACT, Group(torch.device("cpu"), float32=True))
     )
     assert on_gpu == pytest.approx(on_cpu, rel=0.01)
+
+
+def test_twig_learns_on_crops_and_its_tiles_agree_with_the_cpus(task, trees, tmp_path):
+    assert train(task, tiny.twig(steps=200), tmp_path / "model").final.columns["val_iou"] > 0.6
+    model = Predictor.load(tmp_path / "model").tuned(scales=[2], tile=64)
+    on_cpu = model.logits(photo := min(trees.glob("images/*")))
+    np.testing.assert_allclose(model.to("cuda").logits(photo), on_cpu, atol=2e-4)
 
 
 @pytest.mark.parametrize(("head", "backbone"), PAIRS)

@@ -17,11 +17,13 @@ from trainables.training.work import Rung
 
 # Five images do not divide by two, and the validation split's four are a single batch.
 PLAIN = tiny.candidate(batch_size=5, topology_loss="cl_dice", learning_rate=0.01)
+CROPPED = tiny.twig(batch_size=5, topology_loss="skeleton_recall")
 TRAINED_HEADS = [name for name, head in HEADS.items() if head.trains]
 
 
-def train_plain(task, folder, group):
-    outcome = train_rung(task, Rung(0, PLAIN, 2, None, folder / "plain"), group)
+def train_plain(task, folder, group, name):
+    candidate = {"plain": PLAIN, "cropped": CROPPED}[name]
+    outcome = train_rung(task, Rung(0, candidate, 2, None, folder / name), group)
     return {"curve": outcome.curve, "images": outcome.final.image_scores["val"].tolist()}
 
 
@@ -35,7 +37,7 @@ def as_rank(rank, trees, folder):
         candidate = tiny.candidate(head=head, backbone=backbone, decoder_width=0.125)
         results[head] = train_rung(task, Rung(0, candidate, 1, None, folder / head), group).curve
     loop.build_model = tiny.plain_network
-    results["plain"] = train_plain(task, folder, group)
+    results |= {name: train_plain(task, folder, group, name) for name in ("plain", "cropped")}
     (folder / f"{rank}.json").write_text(json.dumps(results))
 
 
@@ -55,16 +57,18 @@ def ranks(trees, tmp_path_factory):
     return folder, [json.loads((folder / f"{rank}.json").read_text()) for rank in "01"]
 
 
-def test_two_ranks_give_the_weights_and_scores_of_one_process(ranks, trees, tmp_path, monkeypatch):
+@pytest.mark.parametrize("name", ["plain", "cropped"])
+def test_two_ranks_give_the_weights_and_scores_of_one_process(
+    ranks, trees, tmp_path, monkeypatch, name
+):
     monkeypatch.setattr(loop, "build_model", tiny.plain_network)
-    alone = train_plain(tiny.task(trees), tmp_path, Group(torch.device("cpu"), float32=True))
+    alone = train_plain(tiny.task(trees), tmp_path, Group(torch.device("cpu"), float32=True), name)
     folder, (first, _) = ranks
-    torch.testing.assert_close(load_file(folder / "plain"), load_file(tmp_path / "plain"))
-    for name in ("train_loss", "val_loss", "val_swept_iou"):
-        assert first["plain"]["curve"][-1][name] == pytest.approx(
-            alone["curve"][-1][name], rel=1e-4
-        )
-    assert len(first["plain"]["images"]) == len(alone["images"]) == 4
+    torch.testing.assert_close(load_file(folder / name), load_file(tmp_path / name))
+    for column in ("train_loss", "val_loss", "val_swept_iou"):
+        expected = alone["curve"][-1][column]
+        assert first[name]["curve"][-1][column] == pytest.approx(expected, rel=1e-4)
+    assert len(first[name]["images"]) == len(alone["images"]) == 4
 
 
 @pytest.mark.parametrize("head", TRAINED_HEADS)

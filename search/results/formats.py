@@ -1,0 +1,27 @@
+"""The run folder's format, and reading the tables of earlier formats as today's."""
+
+import pyarrow as pa
+
+FORMAT_VERSION = 2
+
+# Format 2 added five space keys and a time. A trial of format 1 has none of them.
+_NEW_COLUMNS = {
+    "scale": pa.float64(),
+    "crop": pa.int64(),
+    "depth": pa.int64(),
+    "steps": pa.int64(),
+    "rotate": pa.bool_(),
+    "validation_seconds": pa.float64(),
+}
+
+
+def added_columns(table: str) -> dict[str, pa.DataType]:
+    """The columns that `table` may lack, and that are then null."""
+    return _NEW_COLUMNS if table in ("trials", "pareto") else {}
+
+
+def migrated(name: str, table: pa.Table) -> pa.Table:
+    for column, kind in added_columns(name).items():
+        if column not in table.column_names:
+            table = table.append_column(column, pa.nulls(len(table), kind))
+    return table
