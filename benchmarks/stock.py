@@ -13,9 +13,10 @@ from pathlib import Path
 
 import click
 
-from search.engine.brief import Brief, prepare, read_request
+from search.engine.brief import Brief, prepare
 from search.engine.launcher import connected
 from search.engine.proposals import distributions_of
+from search.engine.request import read_request
 from spaces.backbones import backbone_row
 from spaces.candidate import Candidate
 from spaces.keys import candidate_of

@@ -89,6 +89,8 @@ def _overlaid(base: Space, entries: Mapping[str, yaml.Node]) -> Space:
             )
         if one in entries or other in entries:
             keys[one] = keys[other] = UNSET
+    if "resolution" in entries:
+        keys["crop"] = UNSET
     keys |= {key: _entry(key, node) for key, node in entries.items() if key != "pairs"}
     if "scale" in entries and keys["crop"] == UNSET:
         keys["crop"] = (DEFAULT_CROP,)

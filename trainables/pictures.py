@@ -12,15 +12,20 @@ from trainables.data.resize import shrink
 MAGENTA = (255, 0, 200)
 TILE_SIDE = 320
 _COLUMNS, _CAPTION, _OPACITY = 6, 18, 0.6
+_BAND_PIXELS = 2**17  # Blending a whole large photo at once would take gigabytes.
 # Opacity by coverage. The root keeps a line that is thinner than a pixel in sight.
 _STRENGTH = (_OPACITY * np.sqrt(np.arange(256) / 255)).astype(np.float32)
 
 
 def tinted(photo: np.ndarray, coverage: np.ndarray, colour: Sequence[int] = MAGENTA) -> np.ndarray:
     """An RGB photo with `colour` over it where `coverage`, 0 to 255 and of its size, is set."""
-    strength = cv2.LUT(coverage, _STRENGTH)
-    paint = np.tile(np.array(colour, np.uint8), (*coverage.shape, 1))
-    return cv2.blendLinear(photo, paint, 1 - strength, strength)
+    result, rows = np.empty_like(photo), max(1, _BAND_PIXELS // photo.shape[1])
+    paint = np.tile(np.array(colour, np.uint8), (rows, photo.shape[1], 1))
+    for top in range(0, len(photo), rows):
+        band = slice(top, top + rows)
+        strength = cv2.LUT(coverage[band], _STRENGTH)
+        result[band] = cv2.blendLinear(photo[band], paint[: len(strength)], 1 - strength, strength)
+    return result
 
 
 def tile_sized(pixels: np.ndarray, like: tuple[int, ...]) -> np.ndarray:

@@ -195,10 +195,11 @@ def predict_folder(
         files = targets(photo)
         mask = predictor.decide(logits).view(np.uint8) * np.uint8(255)
         folder.write(files["mask"], mask)
-        if overlays:
-            folder.write(files[OVERLAYS], tinted(read_photo(photo), mask))
         if probabilities:
             folder.write(files[PROBABILITIES], cv2.convertScaleAbs(_sigmoid(logits), alpha=255))
+        del logits  # Of a huge photo, these are as large as the decoder's buffers.
+        if overlays:
+            folder.write(files[OVERLAYS], tinted(read_photo(photo), mask))
 
     huge_turn = threading.Lock()
 
@@ -207,16 +208,18 @@ def predict_folder(
             return predict_together(photos)
 
     def predict_together(photos: list[Path]) -> list[str]:
-        read, failures = {}, []
+        inputs, sizes, failures = [], {}, []
         for photo in photos:
             try:
-                read[photo] = predictor.read(photo)
+                own, sizes[photo] = predictor.read(photo)
             except (UnreadableImage, OSError) as error:
                 failures.append(str(error))
-        if read:
-            outputs = network.submit(predictor.forward, [s for s, _ in read.values()]).result()
-            for (photo, (_, size)), logits in zip(read.items(), outputs, strict=True):
-                write(photo, to_grid(logits, size))
+            else:
+                inputs.append(own)
+        outputs = network.submit(predictor.forward, inputs).result() if inputs else []
+        for photo, size in sizes.items():
+            inputs.pop(0).clear()
+            write(photo, to_grid(outputs.pop(0), size))
         return failures
 
     side = predictor.sizes[-1]  # Only squares can share a batch.

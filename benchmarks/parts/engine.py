@@ -10,8 +10,9 @@ import numpy as np
 import optuna
 
 from benchmarks.parts.timing import Timing, best_of
-from search.engine.brief import prepare, read_request
+from search.engine.brief import prepare
 from search.engine.ledger import Ledger, Progress, Trial
+from search.engine.request import read_request
 from search.engine.tables import Tables
 from trainables.data.demo import write_demo
 from trainables.models.flops import Cost

@@ -2,12 +2,15 @@
 
 from collections import Counter
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from search.cli.data_options import data_options
 from search.cli.output import format_option, print_record, printable, say
+
+if TYPE_CHECKING:
+    from trainables.data.survey import Survey
 
 RESOLUTIONS = (64, 128, 256, 512, 1024)
 
@@ -50,7 +53,8 @@ def command(
 
     DIR is its folder, or a CSV manifest. Exits with 2 if a run would refuse it.
     """
-    from search.engine.brief import read_request, space_text, with_auto_space
+    from search.engine.auto_space import space_text, with_auto_space
+    from search.engine.request import read_request
     from search.engine.space_checks import check_scales, check_space, erasure_warning, usable_sizes
     from spaces.errors import UserError
     from trainables.data.cache.store import digest_of
@@ -74,7 +78,6 @@ def command(
         "thin_survival": {},
         "contact_sheet": None,
     }
-    derived = None
     if reading is not None:
         name = digest_of([str(sample.pair.image) for sample in samples])[:8]
         sheet = sheet or cache_folder() / "sheets" / f"{name}.jpg"
@@ -82,44 +85,42 @@ def command(
             raise UserError(f"--sheet {sheet} is a file of the data set. Choose another name.")
         write_sheet(samples, reading, sheet)
         survey = Survey(samples, reading, request.eval_size, say)
-        width, _ = thin = thin_width_of(survey, request.settings, findings.notes.append)
+        thin = thin_width_of(survey, request.settings, findings.notes.append)
         if request.space:
             check_scales(request.space, survey)
             if warning := erasure_warning(request.space, survey, thin):
                 findings.problems.append(Problem(warning))
         elif not any(problem.fatal for problem in findings.problems):
-            derived = request = with_auto_space(request, survey)
-        scales = (
-            [s for s in usable_sizes(request.space) if isinstance(s, float)]
-            if request.space
-            else []
-        )
-        survival = survey.thin_survival([*resolutions, *scales], width)
-        record |= {
-            "foreground_share": foreground_share(samples, reading),
-            "thin_width": width,
-            "thin_share": survey.thin_share(width) if survey.foreground_share else None,
-            "stroke_width": survey.stroke_width,
-            "thin_survival": {
-                size if isinstance(size, int) else f"scale_{size:.3g}": share
-                for size, share in survival.items()
-            },
-            "contact_sheet": str(sheet),
-        }
+            request = with_auto_space(request, survey)
+        sizes = usable_sizes(request.space) if request.space else []
+        record |= _thinness(survey, thin[0], list(dict.fromkeys([*resolutions, *sizes])))
+        record["foreground_share"] = foreground_share(samples, reading)
+        record["contact_sheet"] = str(sheet)
     errors = [problem for problem in findings.problems if problem.fatal]
     warnings = [problem for problem in findings.problems if not problem.fatal]
     problems = [
         f"{'error' if problem.fatal else 'warning'}: {problem.text(most=None)}"
         for problem in errors + warnings
     ]
-    if derived and derived.space and output_format == "json":
-        record |= {"space": derived.space.as_written(), "space_reasons": derived.reasons}
-    elif derived:
-        findings.notes += ["", space_text(derived).rstrip()]
+    if request.space and request.reasons and output_format == "json":
+        record |= {"space": request.space.as_written(), "space_reasons": request.reasons}
+    elif request.reasons:
+        findings.notes += ["", space_text(request).rstrip()]
     _print(record, findings.notes, problems, output_format)
     if errors:
         count = f", for {len(errors)} reasons" if len(errors) > 1 else ""
         raise UserError(f"A run would refuse this data{count}. {errors[0].text(most=1)}")
+
+
+def _thinness(survey: "Survey", width: int, sizes: list[float]) -> dict[str, Any]:
+    survival = survey.thin_survival(sizes, width)
+    names = (size if isinstance(size, int) else f"scale_{size:.3g}" for size in survival)
+    return {
+        "thin_width": width,
+        "thin_share": survey.thin_share(width) if survey.foreground_share else None,
+        "stroke_width": survey.stroke_width,
+        "thin_survival": dict(zip(names, survival.values(), strict=True)),
+    }
 
 
 def _print(

@@ -70,7 +70,7 @@ def _scales(_context: click.Context, _option: click.Parameter, text: str) -> lis
     "--tile",
     type=int,
     metavar="PIXELS",
-    help="Cut large photos into tiles of this side; less needs less memory.  [default: 1280]",
+    help="Cut large photos into tiles of this side; less needs less memory.  [default: 1024]",
 )
 @plugin_option
 def command(

@@ -11,8 +11,9 @@ from typing import Any
 
 import yaml
 
-from search.engine.brief import Brief, Request
+from search.engine.brief import Brief
 from search.engine.ledger import Ledger
+from search.engine.request import Request
 from search.results.folder import load_run
 from search.results.formats import FORMAT_VERSION
 from search.results.status import LOCK_FILE

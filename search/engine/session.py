@@ -12,15 +12,16 @@ from typing import Any
 import optuna
 
 from search.engine import run_folder
-from search.engine.brief import Brief, fetch_pretrained, prepare, read_request
+from search.engine.brief import Brief, fetch_pretrained, prepare
 from search.engine.capacity import Nodes, Sizing
-from search.engine.hardware import local_gpus
 from search.engine.interrupts import interruptible
 from search.engine.launcher import connected, usable_cpus
 from search.engine.ledger import Ledger
 from search.engine.monitor import Monitor
 from search.engine.planner import Clock, Planner
+from search.engine.request import read_request
 from search.engine.view import View
+from search.execution.hardware import local_gpus
 from search.results.folder import Run, load_run
 from spaces.errors import SegfrontError, UserError
 from spaces.settings import Settings

@@ -152,7 +152,10 @@ def test_each_family_keeps_to_its_own_keys_and_values(read):
     assert "scale" not in space.complete(chosen | {"family": "squares"})
 
 
-def test_families_as_stored_with_a_run_read_back_the_same(read):
-    space = read(FAMILIES)
+@pytest.mark.parametrize(
+    "text", [FAMILIES, "scale: 1\nfamilies: {a: {crop: 64}, b: {resolution: 96}}"]
+)
+def test_families_as_stored_with_a_run_read_back_the_same(read, text):
+    space = read(text)
     assert stored_space(space.as_written()).families == space.families
     assert read(yaml.safe_dump(space.as_written())).families == space.families

@@ -15,10 +15,10 @@ from torch.nn import functional
 from spaces.candidate import Architecture
 from spaces.pairs import head_of, padded_shape
 
-TILE = 1280  # The side, without margins. A U-Net over a ResNet then needs about a gigabyte.
+TILE = 1024  # The side, without margins. A U-Net over a ResNet then needs about a gigabyte.
 # Context around a tile, in cells of the network's coarsest map. Pixels further away have next to
 # no effect, unless the network pools or attends over its whole input.
-MARGIN_CELLS, LEAST_MARGIN = 6, 128
+MARGIN_CELLS, LEAST_MARGIN = 4, 128
 
 
 class Span(NamedTuple):
@@ -43,7 +43,9 @@ def photo_logits(
         images = torch.tensor(part, device=device).permute(0, 3, 1, 2).float().div_(255)
         return padded_forward(module, architecture, images)[:, 0].float()
 
-    fits = height * width <= 1.5 * tile**2  # About a tile with its margins.
+    fits = (
+        height * width <= (1.5 * tile) ** 2
+    )  # Up to here, tiles and their margins would save little.
     # A model with a resolution sees its square whole, and an index needs the photo's histogram.
     if fits or architecture.scale is None or not head.trains:
         return forward(pixels)

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from spaces.candidate import Candidate
-from trainables.data.cache.store import array_name, is_whole, writing
+from trainables.data.cache.store import Pins, array_name, writing
 from trainables.files import cache_folder
 from trainables.losses import needs_skeleton, tubed_skeleton
 from trainables.training.augment import (
@@ -120,8 +120,9 @@ class Squares(Batches):
         count, side = self._masks.shape[:2]
         shape = (count, side, -(-side // 8))
         name = array_name(f"skeletons-{side}", self._task.arrays.mask_digest)
-        if not is_whole(name, size := int(np.prod(shape))):
-            with writing({name: size}) as append:
+        self._pins = Pins()
+        while self._pins.missing(file := {name: int(np.prod(shape))}):
+            with writing(file) as append:
                 for mask in self._masks:
                     append([np.packbits(tubed_skeleton(mask[..., 0] > 127), axis=1)])
         return np.memmap(cache_folder() / name, np.uint8, "r", shape=shape)

@@ -7,10 +7,10 @@ import pytest
 import yaml
 
 from search import UserError, load_run, run
-from search.engine import brief as briefs
-from search.engine import run_folder
-from search.engine.brief import fetch_pretrained, prepare, read_request
+from search.engine import auto_space, request, run_folder
+from search.engine.brief import fetch_pretrained, prepare
 from search.engine.proposals import Proposals
+from search.engine.request import read_request
 from spaces.auto import Hardware
 from tests import tiny
 from tests.search.engine.test_search import segfront
@@ -50,7 +50,7 @@ def searched(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("SEGFRONT_CACHE", str(folder / "cache"))
         patch.setattr(network, "fetch_weights", unreachable)
-        patch.setattr(briefs, "reference_step_seconds", lambda: 0.6)
+        patch.setattr(auto_space, "reference_step_seconds", lambda: 0.6)
         options = ["--data", folder / "data", "--out", folder / "run", "--gpus-per-trial", 0]
         result = segfront("run", *options, "--time", "12m", "--trials", 2)
     assert result.exit_code == 0, result.output
@@ -100,7 +100,7 @@ def test_table_flops_and_the_report_know_the_new_models(searched):
 @pytest.mark.parametrize("options", [{}, {"space": "auto", "time": "3h"}])
 def test_a_resumed_run_keeps_its_space_on_other_hardware(searched, monkeypatch, options):
     folder, _ = searched
-    monkeypatch.setattr(briefs, "find_hardware", lambda *_: Hardware(64, 8))
+    monkeypatch.setattr(request, "find_hardware", lambda *_: Hardware(64, 8))
     brief = brief_of(folder / "data", folder / "run", **options)
     assert brief.space.as_written() == load_run(folder / "run").info["space"]
     assert brief.settings.time == (3 * 3600 if options else 720)

@@ -11,9 +11,10 @@ from PIL import Image
 
 from benchmarks.stand_in import StandIn
 from search.engine import session
-from search.engine.brief import prepare, read_request
+from search.engine.brief import prepare
 from search.engine.ledger import Ledger
 from search.engine.planner import Clock, Planner
+from search.engine.request import read_request
 from search.engine.tables import Tables
 from search.results.folder import load_run
 from spaces.errors import SegfrontError, UserError

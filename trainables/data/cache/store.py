@@ -85,6 +85,7 @@ def writing(files: Files) -> Iterator[Callable[[Iterable[np.ndarray]], None]]:
                 file.write(np.ascontiguousarray(row).data)
 
         yield append
+        assert [file.tell() for file in opened] == list(files.values()), f"Wrong rows for {files}"
 
 
 def limit_bytes() -> float:

@@ -1,6 +1,7 @@
 """What a search has to train on."""
 
 import time
+from pathlib import Path
 
 from search.engine.capacity import live_nodes, scalable_nodes
 from search.engine.launcher import connected
@@ -32,8 +33,6 @@ def local_gpus() -> int:
 
 def reference_step_seconds() -> float:
     """The time of one training step of `REFERENCE` on one of this machine's cores."""
-    from pathlib import Path
-
     import torch
 
     from trainables.models.build import build_model

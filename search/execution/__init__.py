@@ -1,0 +1,1 @@
+"""The machines that a search trains on."""
