@@ -17,7 +17,10 @@ def head_of(architecture: Architecture) -> Head:
     if architecture.depth is None or architecture.depth not in head.depths:
         return head
     strides = tuple(2**level for level in range(1, architecture.depth + 1))
-    return replace(head, reads=strides, multiple=strides[-1], smallest=strides[-1])
+    # A transformer's patches and pooled keys are as large in its first stages as in its last.
+    plain = not head.takes_backbone or backbone_row(architecture.backbone).any_size
+    multiple = strides[-1] if plain else head.multiple
+    return replace(head, reads=strides, multiple=multiple, smallest=multiple)
 
 
 def why_not(architecture: Architecture, batch_size: int) -> str | None:

@@ -6,6 +6,7 @@ import os
 import statistics
 import time
 import warnings
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from spaces.candidate import Architecture
 from spaces.errors import SegfrontError, UserError, cause_of
@@ -33,6 +35,7 @@ TIMING_SECONDS = 1.0
 class Export:
     """What was measured of an exported file."""
 
+    input_size: str  # "any", or the only width and height that it takes.
     size_mb: float
     largest_difference: float  # Between PyTorch's probabilities and onnxruntime's.
     latency_ms: float  # The median for one image, on this machine's CPU.
@@ -63,40 +66,62 @@ def export_onnx(module: nn.Module, card: ModelCard, pixels: np.ndarray, path: Pa
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     image = (torch.tensor(pixels).permute(2, 0, 1)[None] / 255).contiguous()
     deployed = _Deployed(module, card.architecture).eval()
-    with torch.no_grad():
-        expected = [output.numpy() for output in deployed(image)]
+    checked, input_size = None, "any"
+    if card.architecture.scale:
+        # Some layers, such as pyramid pooling, are exported for the one size that was traced.
+        with suppress(SegfrontError):
+            other = functional.pad(image, (0, 101, 0, 67), mode="replicate")
+            checked = _checked(deployed, card, [other, image], path)
+    if checked is None:
+        checked, input_size = (
+            _checked(deployed, card, [image], path),
+            "{3}x{2}".format(*image.shape),
+        )
+    content, session, difference = checked
+    with replacing(path) as partial:
+        partial.write_bytes(content)
+    return Export(
+        input_size=input_size,
+        size_mb=len(content) / 1e6,
+        largest_difference=difference,
+        latency_ms=_latency_ms(session, {"image": image.numpy()}),
+        threads=torch.get_num_threads(),
+    )
+
+
+def _checked(
+    deployed: nn.Module, card: ModelCard, images: list[Tensor], path: Path
+) -> tuple[bytes, Any, float]:
+    """A file that agrees with PyTorch on all `images`, its session, and the largest difference."""
     name = f"{card.architecture.head} with backbone {card.architecture.backbone}"
     try:
-        content = _serialised(deployed, image, card)
+        content = _serialised(deployed, images[0], card, any_size=len(images) > 1)
         session = _session(content)
-        feed = {"image": image.numpy()}
-        probabilities, logits = session.run(None, feed)
+        outputs = [session.run(None, {"image": image.numpy()}) for image in images]
     except Exception as error:  # The exporter and the runtime each have errors of their own.
         cause: BaseException = error
         while cause.__cause__:
             cause = cause.__cause__
         raise UserError(f"{name} cannot be exported to ONNX: {cause_of(cause)}.") from error
-    apart = ~np.isclose(logits, expected[1], rtol=TOLERANCE, atol=TOLERANCE)
-    flipped = apart & ((probabilities > card.threshold) != (expected[0] > card.threshold))
-    if apart.mean() > MOST_LOGITS_APART or flipped.mean() > MOST_MASK_APART:
-        raise SegfrontError(
-            f"The ONNX form of {name} differs from PyTorch's at {apart.mean():.1%} of the pixels, "
-            f"so {path} was not written."
-        )
-    with replacing(path) as partial:
-        partial.write_bytes(content)
-    return Export(
-        size_mb=len(content) / 1e6,
-        largest_difference=float(np.abs(probabilities - expected[0]).max()),
-        latency_ms=_latency_ms(session, feed),
-        threads=torch.get_num_threads(),
-    )
+    differences = []
+    for image, (probabilities, logits) in zip(images, outputs, strict=True):
+        with torch.no_grad():
+            expected = [output.numpy() for output in deployed(image)]
+        apart = ~np.isclose(logits, expected[1], rtol=TOLERANCE, atol=TOLERANCE)
+        flipped = apart & ((probabilities > card.threshold) != (expected[0] > card.threshold))
+        if apart.mean() > MOST_LOGITS_APART or flipped.mean() > MOST_MASK_APART:
+            raise SegfrontError(
+                f"The ONNX form of {name} differs from PyTorch's at {apart.mean():.1%} of the "
+                f"pixels, so {path} was not written."
+            )
+        differences.append(float(np.abs(probabilities - expected[0]).max()))
+    return content, session, max(differences)
 
 
-def _serialised(deployed: nn.Module, image: Tensor, card: ModelCard) -> bytes:
+def _serialised(deployed: nn.Module, image: Tensor, card: ModelCard, any_size: bool) -> bytes:
     from onnx_ir.passes.common import ClearMetadataAndDocStringPass
 
-    any_size, free = card.architecture.scale is not None, torch.export.Dim.DYNAMIC
+    free = torch.export.Dim.DYNAMIC
     quiet = logging.root.manager.disable
     logging.disable(logging.WARNING)  # The exporter and its optimiser remark on their internals.
     try:
@@ -115,7 +140,7 @@ def _serialised(deployed: nn.Module, image: Tensor, card: ModelCard) -> bytes:
     assert program is not None
     # Each node carries a stack trace, with the paths of this machine.
     ClearMetadataAndDocStringPass()(program.model)
-    resizing = "resized by `scale`" if any_size else "squashed to the square"
+    resizing = "resized by `scale`" if card.architecture.scale else "squashed to the square"
     facts = card.architecture.as_written() | {
         "trial_id": card.trial_id,
         "threshold": card.threshold,
@@ -131,7 +156,7 @@ def _session(content: bytes) -> Any:
 
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = torch.get_num_threads()
-    options.log_severity_level = 3
+    options.log_severity_level = 4  # Its errors are raised too.
     return onnxruntime.InferenceSession(content, options, providers=["CPUExecutionProvider"])
 
 

@@ -65,7 +65,7 @@ def test_every_head_and_backbone_family_agrees_with_pytorch(architecture, tmp_pa
 )
 def test_a_file_with_a_scale_gives_predicts_logits_for_photos_of_any_size(architecture, tmp_path):
     model, card = settled(architecture), ModelCard(architecture, 0)
-    export_onnx(model, card, SQUARE, tmp_path / "model.onnx")
+    assert export_onnx(model, card, SQUARE, tmp_path / "model.onnx").input_size == "any"
     session = onnxruntime.InferenceSession(tmp_path / "model.onnx")
     scale = float(session.get_modelmeta().custom_metadata_map["scale"])
     for photo in (TREE, TREE[:100, :457], TREE[:9, :20]):
@@ -77,6 +77,13 @@ def test_a_file_with_a_scale_gives_predicts_logits_for_photos_of_any_size(archit
         )
         expected = Predictor(model, card, 0.5, (scale,)).logits(photo)
         np.testing.assert_allclose(cv2.resize(logits[0, 0], (width, height)), expected, atol=2e-3)
+
+
+def test_a_network_that_is_traced_for_one_size_gives_a_file_that_takes_no_other(tmp_path):
+    architecture = Architecture("pspnet", "resnet18", scale=1.0, decoder_width=0.125)
+    card, path = ModelCard(architecture, 0), tmp_path / "model.onnx"
+    assert export_onnx(settled(architecture), card, SQUARE[:70], path).input_size == "96x70"
+    assert onnxruntime.InferenceSession(path).get_inputs()[0].shape == [1, 3, 70, 96]
 
 
 class Drifting(nn.Module):

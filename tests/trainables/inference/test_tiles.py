@@ -27,7 +27,12 @@ def settled(architecture):
         if isinstance(layer, nn.BatchNorm2d):
             layer.momentum = 1.0
     with torch.no_grad():
-        model(torch.from_numpy(TREE[None, 200:456, 200:456]).permute(0, 3, 1, 2) / 255)
+        model(
+            torch.from_numpy(np.stack([TREE[200:456, 200:456], TREE[:256, :256]])).permute(
+                0, 3, 1, 2
+            )
+            / 255
+        )
     return model.eval()
 
 
@@ -65,6 +70,22 @@ def test_tiles_give_the_logits_of_the_whole_photo(architecture):
     model = settled(architecture)
     whole, tiled = (photo_logits(model, architecture, TREE[None], tile=t) for t in (1000, 200))
     assert (tiled - whole).abs().max() < 0.02 * whole.std()
+
+
+@pytest.mark.parametrize("depth", [3, 4])
+@pytest.mark.parametrize(
+    ("head", "backbone"),
+    [("unetplusplus", "mobilenetv2"), ("manet", "mit_b0"), ("linknet", "mobilenetv3_small")],
+)
+def test_a_backbone_cut_to_a_depth_is_smaller_and_takes_photos_of_any_size(head, backbone, depth):
+    architecture = Architecture(head, backbone, scale=1.0, depth=depth, decoder_width=0.125)
+    model = build_model(architecture, pretrained=False)
+    model(torch.rand(2, 3, 64, 64)).sum().backward()
+    assert all(parameter.grad is not None for parameter in model.parameters())
+    assert max(model.encoder.channels) == 2**depth
+    for height, width in ((5, 9), (70, 150)):
+        logits = photo_logits(model.eval(), architecture, TREE[None, :height, :width])
+        assert logits.shape == (1, height, width)
 
 
 def test_a_network_that_sees_its_whole_input_leaves_no_seam():
