@@ -68,7 +68,7 @@ class Crops(Batches):
         warps = np.round(warps * SUBPIXELS) / SUBPIXELS
         reach = np.abs(warps) @ crop / 2
         photos, shares = rng.choice(train, count), rng.random((count, 2))
-        marked = train[self._points[train, 0, 0] > 0]
+        marked = self._task.arrays.with_foreground(train)
         aimed = (rng.random(count) < ON_FOREGROUND) & bool(len(marked))
         photos[aimed] = rng.choice(marked, aimed.sum())
         points = self._points[photos[aimed], rng.integers(POINTS, size=aimed.sum()), ::-1]

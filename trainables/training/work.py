@@ -56,6 +56,8 @@ class Task:
     def part_of(self, val: np.ndarray) -> np.ndarray:
         """The validation photos that score every trial before its end: all, if they are small."""
         wanted = max(int(PART_PIXELS / prod(self.photo_shape)), ceil(sqrt(len(val))))
+        if wanted < len(val) and len(marked := self.arrays.with_foreground(val)):
+            val = marked  # A few empty masks would rank the models that find nothing first.
         count = min(wanted, len(val))
         return val[np.arange(count) * len(val) // count]
 

@@ -9,6 +9,7 @@ from safetensors.torch import load_file
 from benchmarks.tasks import task_of
 from tests import tiny
 from tests.trainables.training.test_rung import in_pieces, whole
+from trainables.data.demo import write_demo
 from trainables.metrics.scoring import score
 from trainables.predict import Predictor
 from trainables.training.crops import Crops
@@ -123,3 +124,16 @@ def test_a_rung_scores_a_fixed_part_and_the_end_scores_all(task, tmp_path, monke
         final = train_rung(task, Rung(0, candidate, 2, tmp_path / "first", tmp_path / "end")).final
         assert len(final.image_scores["val"]) == len(val) == 4
         scored.clear()
+
+
+def test_empty_masks_get_no_aimed_crops_and_stay_out_of_a_rungs_part(tmp_path, monkeypatch):
+    write_demo(tmp_path, 20, 48)
+    for path in sorted(tmp_path.glob("masks/*"))[::2]:
+        Image.new("L", (48, 48)).save(path)
+    task, photos = task_of(tmp_path, [1.0]), np.arange(20)
+    assert len(task.part_of(photos)) == 20
+    monkeypatch.setattr("trainables.training.work.PART_PIXELS", 1)
+    assert task.part_of(photos).tolist() == [1, 5, 9, 13, 17]
+    assert not crops_of(task, train=photos[::2]).target.any()
+    found = crops_of(task, train=np.array([0, 1, *photos[2::2]])).target.flatten(1).any(dim=1)
+    assert 0.3 < found.float().mean() < 0.5

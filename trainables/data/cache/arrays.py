@@ -57,6 +57,9 @@ class Arrays:
         mapped = np.memmap(cache_folder() / name, "<u2", "r")
         return np.asarray(mapped).reshape(-1, POINTS, 2)
 
+    def with_foreground(self, indices: np.ndarray) -> np.ndarray:
+        return indices[self.points()[indices, 0, 0] > 0]
+
     def truth(self, index: int) -> tuple[np.ndarray, np.ndarray | None]:
         """The foreground on the scored grid, and the ignored pixels if there are any."""
         name, _ = self.truth_files()
