@@ -30,7 +30,7 @@ def command(data: Path, out: Path, epochs: int) -> None:
 
     from benchmarks.tasks import task_of
     from spaces.candidate import Candidate
-    from trainables.models.flops import count
+    from trainables.models.cost.flops import count
     from trainables.training.rung import train_rung
     from trainables.training.work import Rung
 

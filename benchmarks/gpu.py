@@ -20,11 +20,11 @@ from benchmarks.tasks import task_of
 from search.cli.output import format_option, print_rows, say
 from spaces.candidate import Candidate
 from trainables.data.demo import write_demo
-from trainables.losses import build_loss
+from trainables.losses.terms import build_loss
 from trainables.models.build import build_model
 from trainables.training.checkpoint import Checkpoint
-from trainables.training.group import Group
-from trainables.training.loop import Loop
+from trainables.training.distributed import ProcessGroup
+from trainables.training.trainer import Trainer
 from trainables.training.work import Rung, Task
 
 RESOLUTIONS = (256, 512)
@@ -61,13 +61,13 @@ def plain(task: Task, candidate: Candidate) -> Epoch:
 
 def ours(task: Task, candidate: Candidate, compiled: bool = False) -> Epoch:
     rung = Rung(0, candidate, candidate.epochs, None, Path())
-    loop = Loop(task, rung, Checkpoint(), Group(torch.device("cuda", 0)))
+    trainer = Trainer(task, rung, Checkpoint(), ProcessGroup(torch.device("cuda", 0)))
     if compiled:
-        loop.model.compile(dynamic=False)
+        trainer.model.compile(dynamic=False)
 
     def epoch() -> None:
-        loop.train_epoch(math.inf)
-        loop.end_epoch(1.0)
+        trainer.train_epoch(math.inf)
+        trainer.end_epoch(1.0)
 
     return epoch
 

@@ -9,6 +9,7 @@ import hashlib
 import json
 import warnings
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
@@ -19,8 +20,13 @@ from optuna.distributions import CategoricalDistribution
 from optuna.trial import TrialState
 
 from benchmarks.table import Row, Table, read_table
-from search.engine.halving import Halving, rung_epochs
-from search.engine.sampler.pareto import ParetoSampler, SpaceExhausted
+from search.sampler.pareto import ParetoSampler
+from search.scheduling.halving import rung_epochs
+from search.scheduling.scheduler import AllFailed, Clock, Scheduler
+from search.scheduling.trials import TrialStore
+from spaces.keys import Params
+from trainables.models.cost.flops import Cost
+from trainables.training.work import FinalScores, RungResult
 
 TARGETS = (0.95, 0.99)
 STOCK: dict[str, Callable[..., optuna.samplers.BaseSampler]] = {
@@ -53,15 +59,10 @@ def by_sampler(table: Table, sampler: optuna.samplers.BaseSampler, trials: int) 
     study, seen = new_study(table, sampler), set()
     for _ in range(trials):
         trial = study.ask()
-        try:
-            params = {key: trial.suggest_categorical(key, v) for key, v in table.choices.items()}
-        except SpaceExhausted:
-            return
+        params = {key: trial.suggest_categorical(key, v) for key, v in table.choices.items()}
         row = table.find(params)
         if row is None or row.failed:
             study.tell(trial, state=TrialState.PRUNED if row is None else TrialState.FAIL)
-        elif isinstance(sampler, ParetoSampler):
-            study.tell(trial, row.values)
         else:
             study.tell(trial, (*row.values[:-1], np.log(row.cost)))
         if row is not None and id(row) not in seen:
@@ -69,60 +70,78 @@ def by_sampler(table: Table, sampler: optuna.samplers.BaseSampler, trials: int) 
             yield whole(row)
 
 
-def with_halving(table: Table, seed: int, trials: int, steps_per_epoch: int) -> Work:
-    """One worker, driven as the product's planner drives it."""
-    space = {key: CategoricalDistribution(choices) for key, choices in table.choices.items()}
-    sampler = ParetoSampler(table.cost, seed, space=space)
-    study, halving = (
-        new_study(table, sampler),
-        Halving([*table.maximize, False], beliefs=sampler.beliefs),
-    )
-    rungs = rung_epochs(max(len(row.epochs) for row in table.rows.values()), steps_per_epoch)
-    started: list[optuna.Trial] = []
-    while True:
-        number = halving.promotion()
-        if number is None and len(started) < trials and sampler.propose(study) is not None:
-            number = len(started)
-            started.append(study.ask(space))
-        if number is None and (number := halving.promotion(closing=True)) is None:
-            return
-        trial = started[number]
-        row = table.rows[tuple(trial.params[key] for key in table.keys)]
-        before = trial.user_attrs.get("progress", {"rungs": [], "seconds": 0})
-        end = rungs[len(before["rungs"])]
-        now = row.epochs[min(end, len(row.epochs)) - 1]
-        rung = {"epoch": end, "swept_iou": now.signal, "values": [*now.values, row.cost]}
-        progress = {"trained": end, "epochs": rungs[-1], "seconds": now.seconds}
-        progress["rungs"] = [*before["rungs"], rung]
-        trial.set_user_attr("progress", progress)
-        if row.failed and end >= len(row.epochs):
-            study.tell(trial, state=TrialState.FAIL)
-            halving.tell(number, "failed", row.cost, before)
-        elif end == rungs[-1]:
-            study.tell(trial, row.values)
-            halving.tell(number, "completed", row.cost, progress)
+class TableProblem:
+    """A table as the product's scheduler sees it. The row's cost stands in for FLOPs."""
+
+    cost_is_objective = True
+
+    def __init__(self, table: Table, seed: int, steps_per_epoch: int | None) -> None:
+        """With no `steps_per_epoch`, every trial trains to its end."""
+        self.table, self._seed = table, seed
+        self.objectives = (*(f"q{n}" for n in range(len(table.maximize))), "gflops")
+        self.maximize = [*table.maximize, False]
+        self.distributions = {k: CategoricalDistribution(own) for k, own in table.choices.items()}
+        epochs = max(len(row.epochs) for row in table.rows.values())
+        self._rungs = rung_epochs(epochs, steps_per_epoch) if steps_per_epoch else (epochs,)
+
+    def complete(self, chosen: Params) -> dict:
+        return dict(chosen)
+
+    def cost(self, chosen: Params) -> Cost | None:
+        return None if (row := self.table.find(chosen)) is None else Cost(row.cost, 0, 0)
+
+    def price(self, cost: Cost) -> float:
+        return cost.gflops
+
+    def rungs(self, params: Params) -> tuple[int, ...]:
+        return self._rungs
+
+    def sampler(self, earlier_trials: int) -> ParetoSampler:
+        return ParetoSampler(self.table.cost, self._seed, space=self.distributions)
+
+
+def by_scheduler(
+    problem: TableProblem, store: TrialStore, trials: int, seconds: float | None = None
+) -> Work:
+    """The product's scheduler, with one worker that reads the table, on a simulated clock."""
+    now = 0.0
+    scheduler = Scheduler(problem, store, Clock(0, seconds, lambda: now), trials, seed=0)
+    while trial := scheduler.next_trial(slots=1):
+        row, stop = problem.table.find(trial.params), scheduler.start(trial)
+        epoch, ends = row.epochs[min(stop, len(row.epochs)) - 1], stop == trial.progress.epochs
+        spent = epoch.seconds - trial.progress.seconds
+        if spent > scheduler.clock.left:
+            break
+        now += spent
+        if row.failed and stop >= len(row.epochs):
+            with suppress(AllFailed):
+                scheduler.failed(trial.trial_id, "It failed in the table.")
         else:
-            halving.tell(number, "waiting", row.cost, progress)
-        yield now.seconds - before["seconds"], row if end == rungs[-1] and not row.failed else None
-        for loser in (started[number] for number in halving.hopeless()):
-            study.tell(loser, state=TrialState.PRUNED)
-            halving.tell(
-                loser.number, "stopped", table.cost(loser.params), loser.user_attrs["progress"]
-            )
+            scores = {f"val_q{n}": value for n, value in enumerate(epoch.values)}
+            curve = [{"val_swept_iou": epoch.signal, **scores}]
+            final = FinalScores(scores, {}) if ends else None
+            scheduler.trained(trial.trial_id, RungResult(stop, spent, curve, final))
+        yield spent, row if ends and not row.failed else None
+    scheduler.close()
 
 
-def replay(table: Table, name: str, seed: int, trials: int, steps_per_epoch: int = 1) -> Trace:
+def replay(
+    table: Table, name: str, seed: int, trials: int, steps: int = 1, budget: float | None = None
+) -> Trace:
     """Cost so far, in mean trainings, and share of the hypervolume, up to the last target."""
-    if name == "halving":
-        work = with_halving(table, seed, trials, steps_per_epoch)
-    elif name == "random":
+    mean_seconds = table.total_seconds / len(table.rows)
+    if name == "random":
         work = at_random(table, seed)
+    elif name in STOCK:
+        work = by_sampler(table, STOCK[name](seed=seed), trials)
     else:
-        sampler = ParetoSampler(table.cost, seed) if name == "pareto" else STOCK[name](seed=seed)
-        work = by_sampler(table, sampler, trials)
+        problem = TableProblem(table, seed, steps if name == "halving" else None)
+        work = by_scheduler(problem, TrialStore(), trials, budget and budget * mean_seconds)
     spent, completed, trace = 0.0, [], [(0.0, 0.0)]
     for seconds, row in work:
-        spent += seconds * len(table.rows) / table.total_seconds
+        spent += seconds / mean_seconds
+        if spent > (budget or np.inf):
+            break
         if row is not None:
             completed.append(row)
             trace.append((spent, table.share(completed)))
@@ -172,6 +191,7 @@ def names(_context: click.Context, _option: click.Parameter, text: str) -> list[
 @click.option("--seeds", default=20, show_default=True)
 @click.option("--gp-seeds", default=5, show_default=True, help="GPSampler is slow.")
 @click.option("--trials", default=400, show_default=True, help="The most for one run.")
+@click.option("--budget", type=float, help="The deadline, in mean trainings.")
 @click.option("--cache", type=click.Path(path_type=Path), help="Keeps the stock samplers' runs.")
 @click.option("--plot", "picture", type=click.Path(path_type=Path), help="A PNG or PDF to write.")
 def command(
@@ -180,6 +200,7 @@ def command(
     gp_seeds: int,
     trials: int,
     steps_per_epoch: int,
+    budget: float | None,
     cache: Path | None,
     picture: Path | None,
     **columns,
@@ -194,14 +215,16 @@ def command(
         raise click.UsageError(str(error)) from error
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     warnings.simplefilter("ignore", optuna.exceptions.ExperimentalWarning)
-    digest = hashlib.sha256(repr((table, trials, optuna.__version__)).encode()).hexdigest()[:16]
+    digest = hashlib.sha256(repr((table, trials, budget, optuna.__version__)).encode()).hexdigest()[
+        :16
+    ]
 
     def run(name: str, seed: int) -> Trace:
         if cache is None or name not in STOCK:
-            return replay(table, name, seed, trials, steps_per_epoch)
+            return replay(table, name, seed, trials, steps_per_epoch, budget)
         if not (kept := cache / f"{digest}-{name}-{seed}.json").exists():
             cache.mkdir(parents=True, exist_ok=True)
-            kept.write_text(json.dumps(replay(table, name, seed, trials)))
+            kept.write_text(json.dumps(replay(table, name, seed, trials, budget=budget)))
         return json.loads(kept.read_text())
 
     click.echo(f"Median cost in mean trainings. The whole table costs {len(table.rows)}.")

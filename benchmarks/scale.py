@@ -15,9 +15,9 @@ import psutil
 
 from benchmarks.stand_in import StandIn
 from search.cli.output import print_rows
-from search.engine.launcher import private_settings
-from search.engine.session import search
-from search.engine.view import View
+from search.driver.session import search
+from search.driver.view import ProgressView
+from search.execution.launcher import private_settings
 from trainables.data.demo import write_demo
 
 EPOCHS = 27
@@ -60,7 +60,7 @@ def main(gpus: int, trials: int, trial_seconds: float, sampler: str, halving: bo
         )
         threading.Thread(target=watch, daemon=True).start()
         try:
-            search(options, View(sys.stderr, quiet=True), stand_in)
+            search(options, ProgressView(sys.stderr, quiet=True), stand_in)
         finally:
             done.set()
             ray.shutdown()

@@ -14,10 +14,10 @@ import tempfile
 from pathlib import Path
 
 import click
-import moocore
 import numpy as np
 
 from search.cli.output import print_rows
+from search.pareto.fronts import unit_hypervolume, unit_scaled
 from search.results.columns import completed
 from search.results.folder import load_run
 
@@ -25,9 +25,9 @@ SPACE = Path(__file__).with_suffix(".yaml")
 
 
 def points(rows: list[dict], qualities: list[str]) -> np.ndarray:
-    """A row for each trial: its time, then its objectives, all to be minimised."""
+    """A row for each trial: its time, then its objectives, all to be maximised."""
     return np.array(
-        [[r["seconds"], *(-r[name] for name in qualities), np.log(r["gflops"])] for r in rows]
+        [[r["seconds"], *(r[name] for name in qualities), -np.log(r["gflops"])] for r in rows]
     )
 
 
@@ -43,8 +43,7 @@ def compare(stock: dict, run: Path) -> dict:
     both = np.vstack([theirs, ours])[:, 1:]
 
     def volume(trials: np.ndarray) -> float:
-        scaled = (trials[:, 1:] - both.min(axis=0)) / np.maximum(np.ptp(both, axis=0), 1e-12)
-        return moocore.hypervolume(scaled, ref=1.1)
+        return unit_hypervolume(unit_scaled(trials[:, 1:], both))
 
     goal, stock_seconds = volume(theirs), theirs[:, 0].max()
     moments = np.sort(ours[:, 0])

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from spaces.candidate import Candidate
-from trainables.training.work import Final, Outcome, Rung, Task
+from trainables.training.work import FinalScores, Rung, RungResult, Task
 
 
 def quality(candidate: Candidate, epoch: int) -> float:
@@ -26,7 +26,7 @@ class StandIn:
     log: Path
     epoch_seconds: float = 0.0
 
-    def __call__(self, task: Task, rung: Rung) -> Outcome:
+    def __call__(self, task: Task, rung: Rung) -> RungResult:
         started, candidate = time.time(), rung.candidate
         first = int(rung.source.read_text()) if rung.source else 0
         time.sleep(self.epoch_seconds * (rung.stop_epoch - first))
@@ -40,7 +40,7 @@ class StandIn:
         if rung.stop_epoch == candidate.epochs:
             score = quality(candidate, candidate.epochs)
             sizes = {"val": len(task.folds[0].val), "test": len(task.test)}
-            final = Final(
+            final = FinalScores(
                 {f"{split}_{name}": score for split in sizes for name in task.metrics},
                 {split: np.full((size, len(task.metrics)), score) for split, size in sizes.items()},
             )
@@ -48,7 +48,7 @@ class StandIn:
         with self.log.open("a") as log:
             log.write(json.dumps(entry | {"started": started, "ended": time.time()}) + "\n")
         seconds = (self.epoch_seconds or 1) * (rung.stop_epoch - first)
-        return Outcome(rung.stop_epoch, seconds, curve, final)
+        return RungResult(rung.stop_epoch, seconds, curve, final)
 
     def rungs(self) -> list[dict]:
         return [json.loads(line) for line in self.log.read_text().splitlines()]

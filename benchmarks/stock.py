@@ -13,21 +13,21 @@ from pathlib import Path
 
 import click
 
-from search.engine.brief import Brief, prepare
-from search.engine.launcher import connected
-from search.engine.proposals import distributions_of
-from search.engine.request import read_request
-from spaces.backbones import backbone_row
+from search.config.request import read_request
+from search.config.run_config import RunConfig, prepare
+from search.driver.problem import distributions_of
+from search.execution.launcher import connected
 from spaces.candidate import Candidate
+from spaces.catalog.backbones import backbone_row
 from spaces.keys import candidate_of
-from trainables.data.masks import read_mask
-from trainables.metrics.grid import to_grid
+from trainables.data.labels.detection import read_mask
+from trainables.data.photos.resize import to_grid
 from trainables.metrics.scoring import mean_scores, score
 
 
 class Photos:
-    def __init__(self, brief: Brief, indices: list[int], transform: object) -> None:
-        self.brief, self.indices, self.transform = brief, indices, transform
+    def __init__(self, run_config: RunConfig, indices: list[int], transform: object) -> None:
+        self.run_config, self.indices, self.transform = run_config, indices, transform
 
     def __len__(self) -> int:
         return len(self.indices)
@@ -36,7 +36,7 @@ class Photos:
         from PIL import Image
         from torchvision import tv_tensors
 
-        dataset, index = self.brief.dataset, self.indices[position]
+        dataset, index = self.run_config.dataset, self.indices[position]
         pair = dataset.pairs[index]
         mask = tv_tensors.Mask(read_mask(pair.mask, dataset.reading)[0][None].astype("uint8"))
         image, mask = self.transform(Image.open(pair.image).convert("RGB"), mask)
@@ -59,7 +59,7 @@ def build(candidate: Candidate) -> object:
     return smp.create_model(candidate.head, encoder, weights, **widths[candidate.head])
 
 
-def loaders(brief: Brief, candidate: Candidate) -> tuple:
+def loaders(run_config: RunConfig, candidate: Candidate) -> tuple:
     import torch
     from torch.utils.data import DataLoader
     from torchvision.transforms import v2
@@ -75,9 +75,11 @@ def loaders(brief: Brief, candidate: Candidate) -> tuple:
         v2.ToDtype(torch.float32, scale=True),
         v2.Normalize((0.485, 0.456, 0.406), (0.229, 0.224, 0.225)),
     ]
-    fold = brief.task.folds[0]
-    train = Photos(brief, fold.train.tolist(), v2.Compose([v2.Resize(size), *changes, *finish]))
-    val = Photos(brief, fold.val.tolist(), v2.Compose([v2.Resize(size), *finish]))
+    fold = run_config.task.folds[0]
+    train = Photos(
+        run_config, fold.train.tolist(), v2.Compose([v2.Resize(size), *changes, *finish])
+    )
+    val = Photos(run_config, fold.val.tolist(), v2.Compose([v2.Resize(size), *finish]))
     # A trial has one CPU, so loader processes would only compete with it.
     return (
         DataLoader(train, candidate.batch_size, shuffle=True, drop_last=True),
@@ -85,18 +87,18 @@ def loaders(brief: Brief, candidate: Candidate) -> tuple:
     )
 
 
-def train(config: dict, brief: Brief) -> dict:
+def train(chosen: dict, run_config: RunConfig) -> dict:
     import copy
 
     import torch
     from fvcore.nn import FlopCountAnalysis
 
-    from trainables.losses import build_loss
+    from trainables.losses.terms import build_loss
 
     torch.set_num_threads(1)
-    candidate = candidate_of(brief.space.complete(config))
+    candidate = candidate_of(run_config.space.complete(chosen))
     model, loss_of = build(candidate), build_loss(candidate)
-    training, validation = loaders(brief, candidate)
+    training, validation = loaders(run_config, candidate)
     optimizer = torch.optim.AdamW(
         model.parameters(), candidate.learning_rate, weight_decay=candidate.weight_decay
     )
@@ -128,8 +130,10 @@ def train(config: dict, brief: Brief) -> dict:
     with torch.no_grad():
         for images, _, indices in validation:
             for logits, index in zip(model(images)[:, 0].numpy(), indices.tolist(), strict=True):
-                truth = brief.task.truth(index)
-                rows.append(score(truth, to_grid(logits, truth.shape) > 0, brief.objectives[:-1]))
+                truth = run_config.task.truth(index)
+                rows.append(
+                    score(truth, to_grid(logits, truth.shape) > 0, run_config.objectives[:-1])
+                )
     gflops = FlopCountAnalysis(model, images[:1]).total() / 1e9
     return {**mean_scores(rows), "gflops": gflops, "ended": time.time()}
 
@@ -142,19 +146,19 @@ def train(config: dict, brief: Brief) -> dict:
 @click.option("--out", required=True, type=click.Path(path_type=Path))
 def main(out: Path, minutes: float, **options: object) -> None:
     started = time.time()
-    brief = prepare(read_request(options), print)
+    run_config = prepare(read_request(options))
     with connected(None), tempfile.TemporaryDirectory() as storage:
         from ray import tune
         from ray.tune.search.optuna import OptunaSearch
 
         searcher = OptunaSearch(
-            distributions_of(brief.space),
-            metric=list(brief.objectives),
-            mode=["max" if up else "min" for up in brief.maximize],
-            seed=brief.settings.seed,
+            distributions_of(run_config.space),
+            metric=list(run_config.objectives),
+            mode=["max" if up else "min" for up in run_config.maximize],
+            seed=run_config.settings.seed,
         )
         results = tune.Tuner(
-            tune.with_resources(tune.with_parameters(train, brief=brief), {"cpu": 1}),
+            tune.with_resources(tune.with_parameters(train, run_config=run_config), {"cpu": 1}),
             tune_config=tune.TuneConfig(
                 search_alg=searcher, num_samples=-1, time_budget_s=60 * minutes, reuse_actors=True
             ),
@@ -163,12 +167,12 @@ def main(out: Path, minutes: float, **options: object) -> None:
     if results.errors:
         raise results.errors[0]
     rows = [
-        {name: result.metrics[name] for name in brief.objectives}
+        {name: result.metrics[name] for name in run_config.objectives}
         | {"seconds": result.metrics["ended"] - started, "config": result.config}
         for result in results
         if "ended" in (result.metrics or {})
     ]
-    out.write_text(json.dumps({"objectives": brief.objectives, "trials": rows}, indent=1))
+    out.write_text(json.dumps({"objectives": run_config.objectives, "trials": rows}, indent=1))
 
 
 if __name__ == "__main__":

@@ -12,7 +12,7 @@ from search.results.folder import load_run
 from search.results.formats import FORMAT_VERSION, added_columns
 from search.results.front import front_of
 from spaces.candidate import Architecture, Candidate
-from spaces.metrics import METRICS, STANDARD
+from spaces.catalog.metrics import METRICS, STANDARD
 
 OBJECTIVES = ["iou", "ts_iou", "cpr", "gflops"]
 DIRECTIONS = {name: "max" if METRICS[name].higher_is_better else "min" for name in STANDARD}
@@ -76,7 +76,7 @@ def add_pictures(folder: Path, size: int, architecture: Architecture | None = No
     from search.report.findings import gather
     from trainables.data.demo import write_demo
     from trainables.models.build import build_model
-    from trainables.saved import ModelCard, save_model
+    from trainables.models.saved import ModelCard, save_model
 
     run = load_run(folder)
     write_demo(folder / "data", len(run.split), size)

@@ -8,8 +8,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import moocore
 import numpy as np
+
+from search.pareto.fronts import unit_hypervolume, unit_scaled
 
 
 @dataclass(frozen=True)
@@ -60,20 +61,18 @@ class Table:
         Each objective is scaled to 0..1 over the table, the cost on a log scale, and the
         reference point is 1.1 on every axis.
         """
-        low, span, whole = self._scale
-        return moocore.hypervolume((self._losses(rows) - low) / span, ref=1.1) / whole
+        every = self._every_point
+        volumes = (unit_hypervolume(unit_scaled(own, every)) for own in (self._points(rows), every))
+        return next(volumes) / next(volumes)
 
     @cached_property
-    def _scale(self) -> tuple[np.ndarray, np.ndarray, float]:
-        losses = self._losses(row for row in self.rows.values() if not row.failed)
-        low, span = losses.min(axis=0), np.ptp(losses, axis=0)
-        span[span == 0] = 1
-        return low, span, moocore.hypervolume((losses - low) / span, ref=1.1)
+    def _every_point(self) -> np.ndarray:
+        return self._points(row for row in self.rows.values() if not row.failed)
 
-    def _losses(self, rows: Iterable[Row]) -> np.ndarray:
+    def _points(self, rows: Iterable[Row]) -> np.ndarray:
         values = np.array([row.values for row in rows])
         return np.column_stack(
-            [np.where(self.maximize, -1, 1) * values[:, :-1], np.log(values[:, -1])]
+            [np.where(self.maximize, 1, -1) * values[:, :-1], -np.log(values[:, -1])]
         )
 
 

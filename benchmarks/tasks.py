@@ -8,21 +8,17 @@ from spaces.data_options import DataOptions
 from spaces.settings import Settings
 from trainables.data.cache.build import Cache
 from trainables.data.dataset import load_dataset
-from trainables.data.survey import Survey
+from trainables.data.profile import DataProfile
 from trainables.training.task import make_task, thin_width_of
 from trainables.training.work import Task
-
-
-def silent(message: str) -> None:
-    pass
 
 
 def task_of(
     data: Path, sizes: Iterable[Size], data_options: dict | None = None, **options: object
 ) -> Task:
     """`options` are the run's settings. The truth keeps its own size."""
-    dataset = load_dataset(DataOptions(data, **data_options or {}), silent)
+    dataset = load_dataset(DataOptions(data, **data_options or {}))
     settings = Settings(**options)
-    survey = Survey(dataset.samples, dataset.reading, None, silent)
-    cache = Cache(dataset, None, silent).build(sizes)
-    return make_task(cache, survey, settings, thin_width_of(survey, settings, silent))[0]
+    profile = DataProfile(dataset.samples, dataset.reading, None)
+    cache = Cache(dataset, None).build(sizes)
+    return make_task(cache, profile, settings, thin_width_of(profile, settings)[0])[0]

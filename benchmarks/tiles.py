@@ -13,8 +13,8 @@ import numpy as np
 from search import load_model, load_run
 from search.cli.output import format_option, print_rows
 from spaces.candidate import resized_shape
-from trainables.data.photos import read_photo
-from trainables.predict import Predictor
+from trainables.data.photos.decoding import read_photo
+from trainables.inference.predictor import Predictor
 
 
 def agreement(model: Predictor, photo: np.ndarray) -> float:

@@ -1,19 +1,19 @@
-"""Which candidates get the compute, and what came of it. The public names load at first use."""
+"""Which candidates get the compute, and the results. Imports `trainables` and `spaces`, lazily."""
 
 import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from search.engine.sampler.pareto import ParetoSampler
-    from search.engine.session import run
+    from search.driver.session import run
     from search.results.folder import Run, load_run
     from search.results.models import load_model
+    from search.sampler.pareto import ParetoSampler
     from spaces.errors import SegfrontError, UserError
     from trainables.plugins import add_backbone, add_loss, add_metric
 
 _MODULES = {
-    "ParetoSampler": "search.engine.sampler.pareto",
-    "run": "search.engine.session",
+    "ParetoSampler": "search.sampler.pareto",
+    "run": "search.driver.session",
     "Run": "search.results.folder",
     "load_run": "search.results.folder",
     "load_model": "search.results.models",

@@ -7,7 +7,7 @@ if __name__ == "__main__":
 
     main(["run", *sys.argv[1:]], prog_name="segfront")
 else:
-    from search.engine.session import run
+    from search.driver.session import run
 
     # Importing this module binds `search.run`, which must go on being the function.
     sys.modules[__name__] = run  # type: ignore[assignment]

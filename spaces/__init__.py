@@ -1,1 +1,1 @@
-"""What can be searched: settings, candidates and the tables of names. No torch."""
+"""What can be searched: settings, candidates and space files. Imports nothing else of ours."""

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from spaces.candidate import Architecture, Candidate
-from spaces.rough_cost import rough_gflops
+from spaces.catalog.rough_cost import rough_gflops
 from spaces.settings import Settings
 from spaces.space import Space
 from spaces.space_file import stored_space

@@ -6,13 +6,13 @@ from typing import Annotated, Any
 
 from pydantic import Field, TypeAdapter, ValidationError
 
-from spaces.backbones import backbone_name
 from spaces.candidate import ARCHITECTURE_KEYS, Architecture, Candidate
+from spaces.catalog.backbones import backbone_name
+from spaces.catalog.compatibility import LARGEST_SCALE
+from spaces.catalog.heads import HEADS, head_name
+from spaces.catalog.losses import LOSSES, TOPOLOGY_LOSSES
 from spaces.errors import UserError
-from spaces.heads import HEADS, head_name
-from spaces.losses import LOSSES, TOPOLOGY_LOSSES
 from spaces.names import lookup
-from spaces.pairs import LARGEST_SCALE
 
 Value = str | int | float | bool
 Params = Mapping[str, Any]

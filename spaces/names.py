@@ -29,3 +29,14 @@ def lookup(kind: str, name: str, known: Iterable[str]) -> str:
         f"Did you mean '{spellings[near[0]]}'?" if near else f"Choose from {', '.join(known[:30])}."
     )
     raise UserError(f"Unknown {kind} '{name}'. {hint}")
+
+
+def check_custom_name(kind: str, name: str, reserved: Iterable[str]) -> None:
+    """The name goes into column names and comma-separated options, and must hide no built-in."""
+    if not re.fullmatch(r"[a-z][a-z0-9_]*", name):
+        raise UserError(
+            f"'{name}' cannot name a {kind}. Use lower-case letters, digits and underscores, "
+            "and start with a letter."
+        )
+    if taken := find(name, reserved):
+        raise UserError(f"segfront already uses the name '{taken}'. Give your {kind} another.")

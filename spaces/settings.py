@@ -8,8 +8,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, field_validator
 
+from spaces.catalog.metrics import COSTS, METRICS, STANDARD
 from spaces.errors import UserError
-from spaces.metrics import COSTS, METRICS, STANDARD
 from spaces.names import lookup
 
 PARETO = ("iou", "ts_iou", "cpr", "gflops")

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
+from spaces.catalog.compatibility import why_not
 from spaces.errors import UserError
 from spaces.keys import Params, Value, applicable, architecture_of
-from spaces.pairs import why_not
 
 MAX_GRID = 100_000
 FAMILY = "family"  # The key by which a sampler chooses among a space's families.

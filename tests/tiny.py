@@ -19,10 +19,6 @@ SPACE = {
 }
 
 
-def silent(message):
-    pass
-
-
 def write_space(folder, **keys):
     path = folder / "space.yaml"
     path.write_text("".join(f"{key}: {value}\n" for key, value in (SPACE | keys).items()))

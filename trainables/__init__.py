@@ -1,1 +1,1 @@
-"""How one candidate is trained and scored. No Ray, no Optuna."""
+"""How one candidate is trained, scored and used. Imports `spaces`; never Ray or Optuna."""

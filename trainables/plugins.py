@@ -28,9 +28,9 @@ def add_backbone(name: str, factory: "Callable[[bool], nn.Module]") -> None:
 
 def add_loss(name: str, function: "Callable[[Tensor, Tensor, Tensor], Tensor]") -> None:
     """Make `name` a value for a space's `loss` key: `function(logits, target, valid)`, a mean."""
-    from trainables import losses
+    from trainables.losses import terms
 
-    add_all({(losses.add_loss, name): (function,)})
+    add_all({(terms.add_loss, name): (function,)})
 
 
 def add_metric(

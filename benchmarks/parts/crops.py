@@ -24,11 +24,11 @@ from spaces.auto import REFERENCE
 from spaces.candidate import Architecture
 from trainables.data.demo import draw_tree, write_demo
 from trainables.models.build import build_model
-from trainables.saved import ModelCard, save_model
+from trainables.models.saved import ModelCard, save_model
 from trainables.training.checkpoint import Checkpoint
-from trainables.training.loop import Loop
 from trainables.training.rung import CPU
-from trainables.training.step import Step
+from trainables.training.step import TrainStep
+from trainables.training.trainer import Trainer
 from trainables.training.work import Rung
 
 CANDIDATE, TURNS = replace(REFERENCE, scale=0.5, steps=720, rotate=True), 6
@@ -38,7 +38,8 @@ PREDICTED = (
 )
 PREDICT = """
 import sys
-from trainables.predict import Predictor, predict_folder
+from trainables.inference.predictor import Predictor
+from trainables.predict import predict_folder
 predict_folder(Predictor.load(sys.argv[1]), sys.argv[2], sys.argv[3], overlays=True)
 print(next(line.split()[1] for line in open("/proc/self/status") if "VmHWM" in line))
 """
@@ -71,15 +72,15 @@ def measure(folder: Path) -> Iterator[Timing]:
 def epochs_on(data: Path) -> tuple[Callable[[], None], Callable[[], None]]:
     """An epoch as a trial trains it, and the same number of bare steps."""
     task, rung = task_of(data, [CANDIDATE.size]), Rung(0, CANDIDATE, 1, None, Path())
-    loop = Loop(task, rung, Checkpoint(), CPU)
-    stream = loop.batches.stream(task.folds[0].train, loop.steps, np.random.default_rng(0))
-    ready = [stream(step, slice(None)) for step in range(loop.steps)]
+    trainer = Trainer(task, rung, Checkpoint(), CPU)
+    stream = trainer.batches.stream(task.folds[0].train, trainer.steps, np.random.default_rng(0))
+    ready = [stream(step, slice(None)) for step in range(trainer.steps)]
     torch.manual_seed(0)
-    step = Step(CPU.place(build_model(CANDIDATE.architecture, False)), rung, CPU, {})
+    step = TrainStep(CPU.place(build_model(CANDIDATE.architecture, False)), CANDIDATE, CPU, {})
 
     def epoch() -> None:
-        loop.train_epoch(math.inf)
-        loop.end_epoch(1.0)
+        trainer.train_epoch(math.inf)
+        trainer.end_epoch(1.0)
 
     def bare() -> None:
         for batch in ready:

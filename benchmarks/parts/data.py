@@ -14,11 +14,11 @@ from PIL import Image
 from benchmarks.parts.timing import Timing, best_of
 from spaces.data_options import DataOptions
 from trainables.data.cache.build import Cache
-from trainables.data.dataset import examine, load_dataset
+from trainables.data.dataset import check_dataset, load_dataset
 from trainables.data.demo import draw_tree
-from trainables.data.photos import read_photo
-from trainables.data.resize import Pyramid
-from trainables.data.survey import Survey
+from trainables.data.photos.decoding import read_photo
+from trainables.data.photos.resize import Pyramid
+from trainables.data.profile import DataProfile
 
 RESOLUTIONS = (256, 512, 1024)
 PHOTOS = 8
@@ -93,10 +93,10 @@ def _build(data: Path, resolutions: tuple[int, ...]) -> None:
 
 
 def _check(data: Path) -> None:
-    samples, reading, _ = examine(DataOptions(data), _quiet)
+    samples, reading, _ = check_dataset(DataOptions(data), _quiet)
     assert reading is not None
-    survey = Survey(samples, reading, None, _quiet)
-    survey.thin_survival(RESOLUTIONS, survey.thin_width()[0])
+    profile = DataProfile(samples, reading, None, _quiet)
+    profile.thin_survival(RESOLUTIONS, profile.thin_width()[0])
 
 
 def _with_pillow(data: Path, masks: bool = True) -> None:

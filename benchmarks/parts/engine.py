@@ -10,12 +10,13 @@ import numpy as np
 import optuna
 
 from benchmarks.parts.timing import Timing, best_of
-from search.engine.brief import prepare
-from search.engine.ledger import Ledger, Progress, Trial
-from search.engine.request import read_request
-from search.engine.tables import Tables
+from search.config.request import read_request
+from search.config.run_config import prepare
+from search.scheduling.trials import State, TrialStore
+from search.store.tables import Tables
 from trainables.data.demo import write_demo
-from trainables.models.flops import Cost
+from trainables.models.cost.flops import Cost
+from trainables.training.work import FinalScores
 
 SPACE = "extends: full\npretrained: false\nbatch_size: 2\n"
 
@@ -37,27 +38,28 @@ def start_up(folder: Path, out: Path) -> float:
 
 def long_run(folder: Path, trials: int) -> Timing:
     options = {"data": folder / "data", "space": "demo", "out": folder / f"long{trials}"}
-    brief = prepare(read_request(options), lambda _: None)
-    brief.out.mkdir()
-    ledger, rng, task = Ledger(brief.out), np.random.default_rng(0), brief.task
+    config = prepare(read_request(options))
+    config.out.mkdir()
+    store, rng, task = TrialStore(), np.random.default_rng(0), config.task
     names = [f"{split}_{name}" for split in ("val", "test") for name in task.metrics]
     sizes = {"val": len(task.folds[0].val), "test": len(task.test)}
-    scores = {split: Trial.packed(rng.random((n, len(task.metrics)))) for split, n in sizes.items()}
-    for trial_id in range(trials):
+    scores = {split: rng.random((n, len(task.metrics))) for split, n in sizes.items()}
+    tables, suggestion = Tables(config, store), optuna.trial.create_trial(value=0)
+
+    def add() -> None:
         curve = [{"epoch": epoch, "val_loss": rng.random()} for epoch in range(1, 21)]
-        result = {"columns": dict(zip(names, rng.random(len(names)), strict=True)), **scores}
-        cost, progress = Cost(rng.random(), 1, 1), Progress(20, 20, curve=curve)
-        params = brief.space.complete({})
-        ledger.trials.append(Trial(trial_id, params, cost, progress, "completed", result))
-    ledger.changed.update(range(trials))
-    tables = Tables(brief, ledger)
-    tables.publish()
+        final = FinalScores(dict(zip(names, rng.random(len(names)), strict=True)), scores)
+        trial = store.add(suggestion, config.space.complete({}), Cost(rng.random(), 1, 1), 20)
+        store.transition(trial.trial_id, State.TRAINING)
+        store.transition(trial.trial_id, State.COMPLETED, final, trained=20, curve=curve)
 
     def one_more() -> None:
-        ledger.trials.append(Trial(len(ledger.trials), params, cost, progress, "completed", result))
-        ledger.changed.add(len(ledger.trials) - 1)
+        add()
         tables.publish()
 
+    for _ in range(trials):
+        add()
+    tables.publish()
     return Timing("Parquet files, one more trial", f"{trials:,} trials", best_of(one_more))
 
 

@@ -12,13 +12,13 @@ import torch
 from benchmarks.parts.timing import Timing, best_of
 from spaces.candidate import Architecture
 from trainables.data.demo import write_demo
-from trainables.data.photos import list_images, read_photo
-from trainables.data.resize import Pyramid
-from trainables.export import export_onnx
+from trainables.data.photos.decoding import list_images, read_photo
+from trainables.data.photos.resize import Pyramid
+from trainables.inference.export import export_onnx
 from trainables.models.build import build_model
-from trainables.models.flops import count
-from trainables.models.tracing import FlopCountAnalysis
-from trainables.saved import ModelCard
+from trainables.models.cost.flops import count
+from trainables.models.cost.tracing import FlopCountAnalysis
+from trainables.models.saved import ModelCard
 
 SMALL = Architecture("unet", "mobilenetv3_small", 128, 0.25)
 LARGE = Architecture("unet", "mit_b2", 1024)

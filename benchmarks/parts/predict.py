@@ -12,9 +12,10 @@ from PIL import Image
 from benchmarks.parts.timing import Timing, best_of
 from spaces.candidate import Architecture
 from trainables.data.demo import draw_tree
+from trainables.inference.predictor import Predictor
 from trainables.models.build import build_model
-from trainables.predict import Predictor, predict_folder
-from trainables.saved import ModelCard, load_saved, save_model
+from trainables.models.saved import ModelCard, load_saved, save_model
+from trainables.predict import predict_folder
 
 MODELS = {
     "U-Net/MobileNetV3 at 128": Architecture("unet", "mobilenetv3_small", 128, 0.25),

@@ -1,6 +1,7 @@
 """The time of one suggestion, and of one halving decision, late in a search."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -9,10 +10,12 @@ import optuna
 from optuna.distributions import CategoricalDistribution, FloatDistribution
 
 from benchmarks.parts.timing import Timing, best_of
-from search.engine.halving import Halving
-from search.engine.sampler.pareto import ParetoSampler
-from search.engine.sampler.prior import paper_prior
-from spaces.backbones import BACKBONES
+from search.sampler.pareto import ParetoSampler
+from search.sampler.prior import paper_prior
+from search.scheduling.halving import Halving
+from search.scheduling.trials import Progress, State, Trial, TrialStore
+from spaces.catalog.backbones import BACKBONES
+from trainables.models.cost.flops import Cost
 
 MAXIMIZE = [True, True, True, False]
 SPACE = {
@@ -56,10 +59,27 @@ def made_study(trials: int) -> optuna.Study:
     return study
 
 
-def decide(halving: Halving, trial_id: int, price: float, progress: dict) -> None:
-    halving.tell(trial_id, "waiting", price, progress)
-    halving.hopeless()
-    halving.promotion(not halving.has_room(3600, slots=8), 3600)
+def promotion_time(frozen: list[optuna.trial.FrozenTrial]) -> float:
+    """The last 32 trials wait at their first rung, and each decision follows a new arrival."""
+    trials = []
+    for own in frozen:
+        progress = Progress(**own.user_attrs["progress"])
+        trial = Trial(own.number, own, {}, Cost(own.values[-1], 0, 0), progress, State.COMPLETED)
+        if own.number >= len(frozen) - 32:
+            early = replace(progress, trained=2, seconds=3.0, rungs=progress.rungs[:1])
+            trial = replace(trial, progress=early, state=State.WAITING)
+        trials.append(trial)
+    store = TrialStore(trials)
+    halving = Halving(store, MAXIMIZE, lambda cost: cost.gflops, True, {})
+
+    def decide() -> None:
+        for state in (State.QUEUED, State.TRAINING, State.WAITING):
+            store.transition(len(trials) - 1, state)
+        halving.to_prune()
+        halving.promotion(not halving.has_room(3600, slots=8), 3600)
+
+    decide()
+    return best_of(decide)
 
 
 def measure(folder: Path) -> Iterator[Timing]:
@@ -82,13 +102,5 @@ def measure(folder: Path) -> Iterator[Timing]:
         else:
             yield Timing("Suggest a trial", size, seconds)
 
-        halving = Halving(MAXIMIZE)
-        for trial in study.get_trials(deepcopy=False)[:trials]:
-            report = trial.values[-1], trial.user_attrs["progress"]
-            if trial.number < trials - 32:
-                halving.tell(trial.number, "completed", *report)
-            else:
-                early = {"trained": 2, "seconds": 3.0, "rungs": report[1]["rungs"][:1]}
-                last = trial.number, report[0], report[1] | early
-                halving.tell(trial.number, "waiting", *last[1:])
-        yield Timing("Decide on a promotion", size, best_of(partial(decide, halving, *last)))
+        finished = study.get_trials(deepcopy=False)[:trials]
+        yield Timing("Decide on a promotion", size, promotion_time(finished))

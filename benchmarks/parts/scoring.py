@@ -10,10 +10,10 @@ from scipy import ndimage
 
 from benchmarks.parts.timing import Timing, best_of
 from spaces.candidate import Candidate
-from spaces.losses import LOSSES, TOPOLOGY_LOSSES
-from spaces.metrics import PAPER_SCRIPT, STANDARD
+from spaces.catalog.losses import LOSSES, TOPOLOGY_LOSSES
+from spaces.catalog.metrics import PAPER_SCRIPT, STANDARD
 from trainables.data.demo import draw_tree
-from trainables.losses import Loss, build_loss
+from trainables.losses.terms import Loss, build_loss
 from trainables.metrics.scoring import Truth, score
 from trainables.metrics.thin import disk
 

@@ -10,10 +10,10 @@ from pathlib import Path
 from unittest.mock import patch
 
 from benchmarks.parts.timing import Timing
-from search.engine.session import search
-from search.engine.view import View
+from search.driver.session import search
+from search.driver.view import ProgressView
 from trainables.data.demo import write_demo
-from trainables.training.work import Outcome, Rung, Task
+from trainables.training.work import Rung, RungResult, Task
 
 PHOTOS, SIDE, TIME = 200, 512, "150s"
 
@@ -24,12 +24,12 @@ class Clocked:
 
     path: Path
 
-    def __call__(self, task: Task, rung: Rung) -> Outcome:
+    def __call__(self, task: Task, rung: Rung) -> RungResult:
         import torch
 
         from trainables.models.network import Network
         from trainables.training.rung import train_rung
-        from trainables.training.step import Step
+        from trainables.training.step import TrainStep
 
         torch.set_num_threads(1)
         line = {"slot": os.getpid(), "start": time.time(), "bare": 0.0}
@@ -44,7 +44,7 @@ class Clocked:
             return timed
 
         with (
-            patch.object(Step, "__call__", clocked(Step.__call__, lambda _: True)),
+            patch.object(TrainStep, "__call__", clocked(TrainStep.__call__, lambda _: True)),
             patch.object(Network, "forward", clocked(Network.forward, lambda n: not n.training)),
         ):
             outcome = train_rung(task, rung)
@@ -61,7 +61,7 @@ def measure(folder: Path) -> Iterator[Timing]:
     options = {"data": folder / "data", "space": space, "time": TIME, "out": folder / "run"}
     options |= {"gpus_per_trial": 0, "cpus_per_worker": 1}
     started = time.time()
-    search(options, View(sys.stderr, True), Clocked(folder / "rungs"))
+    search(options, ProgressView(sys.stderr, True), Clocked(folder / "rungs"))
     whole = time.time() - started
     rungs = [json.loads(line) for line in (folder / "rungs").read_text().splitlines()]
     bare, slots = sum(r["bare"] for r in rungs), len({r["slot"] for r in rungs})

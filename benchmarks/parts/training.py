@@ -16,10 +16,10 @@ from spaces.candidate import Candidate
 from spaces.data_options import DataOptions
 from trainables.data.dataset import load_dataset
 from trainables.data.demo import draw_tree
-from trainables.losses import build_loss
+from trainables.losses.terms import build_loss
 from trainables.training.checkpoint import Checkpoint, load_checkpoint, save_checkpoint
-from trainables.training.group import Group
-from trainables.training.loop import Loop
+from trainables.training.distributed import ProcessGroup
+from trainables.training.trainer import Trainer
 from trainables.training.validation import validate
 from trainables.training.work import Rung
 
@@ -52,36 +52,36 @@ def decoded(pair: object, side: int) -> tuple[torch.Tensor, torch.Tensor]:
 def measure(folder: Path) -> Iterator[Timing]:
     write_photos(folder / "data")
     sides = [candidate.resolution for candidate in CANDIDATES]
-    dataset = load_dataset(DataOptions(data=folder / "data"), lambda _: None)
+    dataset = load_dataset(DataOptions(data=folder / "data"))
     task = task_of(folder / "data", sides)
     for candidate in CANDIDATES:
         yield from measure_candidate(dataset, task, candidate, folder / "checkpoint")
 
 
 def measure_candidate(dataset, task, candidate: Candidate, path: Path) -> Iterator[Timing]:
-    group, fold = Group(torch.device("cpu")), task.folds[0]
+    group, fold = ProcessGroup(torch.device("cpu")), task.folds[0]
     rung = Rung(0, candidate, candidate.epochs, None, path)
-    loop = Loop(task, rung, Checkpoint(), group)
+    trainer = Trainer(task, rung, Checkpoint(), group)
     name = f"{candidate.backbone} at {candidate.resolution}, {len(fold.train)} photos of 12 MP"
     loss_of, optimizer = (
         build_loss(candidate),
-        torch.optim.AdamW(loop.model.parameters(), fused=True),
+        torch.optim.AdamW(trainer.model.parameters(), fused=True),
     )
 
     def epoch() -> None:
-        loop.train_epoch(math.inf)
-        loop.end_epoch(1.0)
+        trainer.train_epoch(math.inf)
+        trainer.end_epoch(1.0)
 
     def steps(batches, exact: bool) -> None:
         for images, masks, *_ in batches:
             with group.precision(exact):
-                logits = loop.model(images)
+                logits = trainer.model(images)
             loss_of(logits, masks, torch.ones_like(masks), None).backward()
             optimizer.step()
             optimizer.zero_grad()
 
-    stream = loop.batches.stream(fold.train, loop.steps, np.random.default_rng(0), plain=True)
-    ready = [stream(step, slice(None)) for step in range(loop.steps)]
+    stream = trainer.batches.stream(fold.train, trainer.steps, np.random.default_rng(0), plain=True)
+    ready = [stream(step, slice(None)) for step in range(trainer.steps)]
     turns = [(best_of(epoch, 1), best_of(lambda: steps(ready, False), 1)) for _ in range(5)]
     ours, bare = np.min(turns, axis=0)
     yield Timing("epoch", name, ours, "bare steps on tensors in memory", bare)
@@ -98,9 +98,9 @@ def measure_candidate(dataset, task, candidate: Candidate, path: Path) -> Iterat
 
     name = f"{candidate.backbone} at {candidate.resolution}"
     for feature, metrics in (("validation", ()), ("validation with metrics", task.rung_metrics)):
-        seconds = best_of(lambda metrics=metrics: validate(loop, metrics, 1))
+        seconds = best_of(lambda metrics=metrics: validate(trainer, metrics, 1))
         yield Timing(feature, f"{name}, {len(fold.val)} photos", seconds)
     started = time.perf_counter()
-    save_checkpoint(loop.checkpoint(), path)
-    Loop(task, rung, load_checkpoint(path), group)
+    save_checkpoint(trainer.checkpoint(), path)
+    Trainer(task, rung, load_checkpoint(path), group)
     yield Timing("checkpoint, save and continue", name, time.perf_counter() - started)

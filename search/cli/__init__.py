@@ -1,1 +1,1 @@
-"""The `segfront` command: one module per subcommand."""
+"""The `segfront` command, a module for each subcommand. Imports anything, but late."""

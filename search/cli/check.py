@@ -7,10 +7,13 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from search.cli.data_options import data_options
-from search.cli.output import format_option, print_record, printable, say
+from search.cli.output import format_option, print_record
+from search.terminal import printable
 
 if TYPE_CHECKING:
-    from trainables.data.survey import Survey
+    from trainables.data.profile import DataProfile
+
+    pass
 
 RESOLUTIONS = (64, 128, 256, 512, 1024)
 
@@ -53,23 +56,23 @@ def command(
 
     DIR is its folder, or a CSV manifest. Exits with 2 if a run would refuse it.
     """
-    from search.engine.auto_space import space_text, with_auto_space
-    from search.engine.request import read_request
-    from search.engine.space_checks import check_scales, check_space, erasure_warning, usable_sizes
+    from search.config.auto_space import space_text, with_auto_space
+    from search.config.request import read_request
+    from search.config.space_checks import check_scales, check_space, erasure_warning, usable_sizes
     from spaces.errors import UserError
     from trainables.data.cache.store import digest_of
-    from trainables.data.dataset import examine
-    from trainables.data.listing import SPLITS, Problem
-    from trainables.data.sheet import write_sheet
-    from trainables.data.survey import Survey, foreground_share
+    from trainables.data.contact_sheet import write_sheet
+    from trainables.data.dataset import check_dataset
+    from trainables.data.pairs import SPLITS, Problem
+    from trainables.data.profile import DataProfile, foreground_share
     from trainables.files import cache_folder
     from trainables.training.task import thin_width_of
 
     given["data"] = folder or given["data"]
     request = read_request(given)
     if request.space:
-        check_space(request.space, 1, say)
-    samples, reading, findings = examine(request.data, say)
+        check_space(request.space, 1)
+    samples, reading, diagnostics = check_dataset(request.data)
     counts = Counter(sample.pair.split for sample in samples)
     record: dict[str, Any] = {
         "pairs": len(samples),
@@ -84,20 +87,21 @@ def command(
         if sheet.resolve() in {path for s in samples for path in (s.pair.image, s.pair.mask)}:
             raise UserError(f"--sheet {sheet} is a file of the data set. Choose another name.")
         write_sheet(samples, reading, sheet)
-        survey = Survey(samples, reading, request.eval_size, say)
-        thin = thin_width_of(survey, request.settings, findings.notes.append)
+        profile = DataProfile(samples, reading, request.eval_size)
+        thin, notes = thin_width_of(profile, request.settings)
+        diagnostics.notes += notes
         if request.space:
-            check_scales(request.space, survey)
-            if warning := erasure_warning(request.space, survey, thin):
-                findings.problems.append(Problem(warning))
-        elif not any(problem.fatal for problem in findings.problems):
-            request = with_auto_space(request, survey)
+            check_scales(request.space, profile)
+            if warning := erasure_warning(request.space, profile, thin):
+                diagnostics.problems.append(Problem(warning))
+        elif not any(problem.fatal for problem in diagnostics.problems):
+            request = with_auto_space(request, profile)
         sizes = usable_sizes(request.space) if request.space else []
-        record |= _thinness(survey, thin[0], list(dict.fromkeys([*resolutions, *sizes])))
+        record |= _thinness(profile, thin[0], list(dict.fromkeys([*resolutions, *sizes])))
         record["foreground_share"] = foreground_share(samples, reading)
         record["contact_sheet"] = str(sheet)
-    errors = [problem for problem in findings.problems if problem.fatal]
-    warnings = [problem for problem in findings.problems if not problem.fatal]
+    errors = [problem for problem in diagnostics.problems if problem.fatal]
+    warnings = [problem for problem in diagnostics.problems if not problem.fatal]
     problems = [
         f"{'error' if problem.fatal else 'warning'}: {problem.text(most=None)}"
         for problem in errors + warnings
@@ -105,20 +109,20 @@ def command(
     if request.space and request.reasons and output_format == "json":
         record |= {"space": request.space.as_written(), "space_reasons": request.reasons}
     elif request.reasons:
-        findings.notes += ["", space_text(request).rstrip()]
-    _print(record, findings.notes, problems, output_format)
+        diagnostics.notes += ["", space_text(request).rstrip()]
+    _print(record, diagnostics.notes, problems, output_format)
     if errors:
         count = f", for {len(errors)} reasons" if len(errors) > 1 else ""
         raise UserError(f"A run would refuse this data{count}. {errors[0].text(most=1)}")
 
 
-def _thinness(survey: "Survey", width: int, sizes: list[float]) -> dict[str, Any]:
-    survival = survey.thin_survival(sizes, width)
+def _thinness(profile: "DataProfile", width: int, sizes: list[float]) -> dict[str, Any]:
+    survival = profile.thin_survival(sizes, width)
     names = (size if isinstance(size, int) else f"scale_{size:.3g}" for size in survival)
     return {
         "thin_width": width,
-        "thin_share": survey.thin_share(width) if survey.foreground_share else None,
-        "stroke_width": survey.stroke_width,
+        "thin_share": profile.thin_share(width) if profile.foreground_share else None,
+        "stroke_width": profile.stroke_width,
         "thin_survival": dict(zip(names, survival.values(), strict=True)),
     }
 

@@ -57,11 +57,11 @@ def command(
     weights = run.model_path(trial)
     image = image or _photo_to_check_on(run)
 
-    from trainables.data.photos import read_photo
-    from trainables.data.resize import Pyramid
-    from trainables.export import export_onnx
+    from trainables.data.photos.decoding import read_photo
+    from trainables.data.photos.resize import Pyramid
+    from trainables.inference.export import export_onnx
     from trainables.metrics.thresholds import threshold_for_recall
-    from trainables.saved import load_saved
+    from trainables.models.saved import load_saved
 
     module, card = load_saved(weights)
     if recall is not None:

@@ -42,11 +42,11 @@ def command(
     GFLOPs are billions of multiply-accumulates for one photo, attention included. BACKBONE is a
     name from `segfront models` or from timm; Twig, the crown networks and the indices take none.
     """
-    from spaces.backbones import backbone_name
     from spaces.candidate import Architecture
-    from spaces.heads import head_name
+    from spaces.catalog.backbones import backbone_name
+    from spaces.catalog.heads import head_name
     from spaces.keys import read_scale
-    from trainables.models.flops import count
+    from trainables.models.cost.flops import count
 
     if scale is not None:
         keys["scale"] = read_scale(scale)

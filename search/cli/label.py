@@ -25,10 +25,10 @@ def command(images: tuple[Path, ...], out: Path, seed: int) -> None:
     Each photo in IMAGES, which are folders or files, is parted in two by 2-means on the g
     chromaticity, and the greener part is the mask. Contact sheets show which to throw out.
     """
-    from trainables.label import label_folder
-    from trainables.outputs import PREVIEWS
+    from trainables.inference.label import label_folder
+    from trainables.inference.outputs import PREVIEWS
 
-    written = label_folder(images, out, seed, say)
+    written = label_folder(images, out, seed)
     say(f"Masks written to {out}: {len(written.masks):,}.")
     say(
         f"Look through the sheets in {out / PREVIEWS} and delete the masks that are wrong. "

@@ -5,6 +5,8 @@ from typing import Any
 
 import click
 
+from search.cli.output import say
+from search.terminal import logging_to
 from spaces.errors import SegfrontError, UserError
 
 # Each is a module of this package with a click command named `command`. Their top-level
@@ -27,7 +29,8 @@ class Commands(click.Group):
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
-            return super().invoke(ctx)
+            with logging_to(say):
+                return super().invoke(ctx)
         except BrokenPipeError:
             raise  # click ends quietly when a reader such as `head` has had enough.
         except (SegfrontError, OSError) as error:

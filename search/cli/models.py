@@ -17,11 +17,11 @@ def command(
 
     Any timm backbone can be searched too: `segfront flops HEAD NAME` tells whether it fits.
     """
-    from spaces.backbones import BACKBONES
     from spaces.candidate import NO_BACKBONE, Architecture
-    from spaces.heads import HEADS, head_name
+    from spaces.catalog.backbones import BACKBONES
+    from spaces.catalog.compatibility import why_not
+    from spaces.catalog.heads import HEADS, head_name
     from spaces.names import lookup
-    from spaces.pairs import why_not
 
     chosen = [lookup("backbone", name, BACKBONES) for name in backbones]
     rows = []

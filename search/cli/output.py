@@ -3,17 +3,13 @@
 import csv
 import json
 import math
-import re
 import sys
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
-if TYPE_CHECKING:
-    from rich.table import Table
-
-Row = Mapping[str, Any]
+from search.terminal import Row, cell_text, is_numeric, printable, printable_lines
 
 format_option = click.option(
     "--format",
@@ -27,14 +23,7 @@ format_option = click.option(
 
 def say(message: str) -> None:
     """Print a line of progress or advice."""
-    click.echo("\n".join(printable(line) for line in message.split("\n")), err=True)
-
-
-def printable(text: str) -> str:
-    """`text` with control characters spelled out, so that a file name cannot drive a terminal."""
-    if text.isprintable():
-        return text
-    return re.sub(r"[\x00-\x1f\x7f-\x9f]", lambda match: repr(match[0])[1:-1], text)
+    click.echo(printable_lines(message), err=True)
 
 
 def print_rows(rows: Sequence[Row], output_format: str, columns: Sequence[str] = ()) -> None:
@@ -63,45 +52,19 @@ def print_record(record: Row, output_format: str) -> None:
     else:
         width = max(map(len, record))
         for key, value in record.items():
-            click.echo(f"{key:<{width}}  {_cell(value)}")
-
-
-def as_table(rows: Sequence[Row], columns: Sequence[str]) -> "Table":
-    from rich import box
-    from rich.table import Table
-    from rich.text import Text
-
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
-    for column in columns:
-        numeric = _is_numeric(rows, column)
-        table.add_column(Text(printable(column)), justify="right" if numeric else "left")
-    for row in rows:
-        table.add_row(*(Text(_cell(row[column])) for column in columns))
-    return table
-
-
-def _is_numeric(rows: Sequence[Row], column: str) -> bool:
-    return any(isinstance(row[column], int | float) for row in rows)
+            click.echo(f"{key:<{width}}  {cell_text(value)}")
 
 
 def _padded(rows: Sequence[Row], column: str) -> list[str]:
     """A column's heading, rule and cells, all of one width on a terminal."""
     from rich.cells import cell_len
 
-    texts = [printable(column), *(_cell(row[column]) for row in rows)]
+    texts = [printable(column), *(cell_text(row[column]) for row in rows)]
     widths = [len(text) if text.isascii() else cell_len(text) for text in texts]
     widest = max(widths)
-    pad = str.rjust if _is_numeric(rows, column) else str.ljust
+    pad = str.rjust if is_numeric(rows, column) else str.ljust
     heading, *cells = (pad(t, widest + len(t) - w) for t, w in zip(texts, widths, strict=True))
     return [heading, "-" * widest, *cells]
-
-
-def _cell(value: Any) -> str:
-    if value is None:
-        return "-"
-    if isinstance(value, float):
-        return f"{value:.3g}" if 0 < abs(value) < 0.01 else f"{value:.3f}"
-    return printable(str(value))
 
 
 def _inert(value: Any) -> Any:

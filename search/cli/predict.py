@@ -13,7 +13,7 @@ from search.cli.output import say
 from search.cli.plugin_option import plugin_option
 
 if TYPE_CHECKING:
-    from trainables.predict import Predictor
+    from trainables.inference.predictor import Predictor
 
 _SHARE = click.FloatRange(0, 1, min_open=True, max_open=True)
 

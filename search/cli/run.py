@@ -62,7 +62,7 @@ def command(output_format: str, **options: Any) -> None:
 
     The same command on the same folder resumes the run; a larger --trials or --time extends it.
     """
-    from search.engine.session import run
+    from search.driver.session import run
 
     result = run(**options)
     say("")

@@ -45,15 +45,13 @@ def command(
     Masks are paired by name, and the predictions may cover only some of the truth. Each metric
     is averaged over the images for which it is defined.
     """
-    from spaces.metrics import METRICS
+    from spaces.catalog.metrics import METRICS
     from spaces.names import lookup
-    from trainables.metrics.folders import score_folders
+    from trainables.inference.score import score_folders
     from trainables.metrics.scoring import mean_scores
 
     names = [lookup("metric", name, METRICS) for name in (metrics or ",".join(METRICS)).split(",")]
-    scores = score_folders(
-        predictions, truth, names, say, thin_width, foreground, ignore, eval_size
-    )
+    scores = score_folders(predictions, truth, names, thin_width, foreground, ignore, eval_size)
     say(f"Images scored: {len(scores):,}, at thin width {thin_width}.")
     if per_image:
         print_rows([{"image": name, **row} for name, row in scores.items()], output_format)

@@ -7,9 +7,9 @@ from typing import Any
 
 from search.results.folder import Run
 from spaces.errors import UserError
-from trainables.data.image_files import open_image
-from trainables.metrics.folders import pair_masks
-from trainables.outputs import Written
+from trainables.data.photos.files import open_image
+from trainables.inference.outputs import Written
+from trainables.inference.score import pair_masks
 
 
 def score_hint(run: Run, trial_id: int, out: Path, written: Written, as_trained: bool) -> str:
@@ -54,7 +54,7 @@ def _truth_folder(out: Path, true_masks: dict[Path, Path]) -> Path | None:
         return None
     folder = Path(os.path.commonpath([mask.parent for mask in true_masks.values()]))
     try:
-        pairs, _ = pair_masks(out, folder, lambda _: None)
+        pairs = pair_masks(out, folder)[0]
     except (UserError, OSError):
         return None
     return folder if dict(pairs) == true_masks else None

@@ -1,1 +1,1 @@
-"""The machines that a search trains on."""
+"""Ray Tune, resources, workers and the launcher. Imports `scheduling` and `trainables`."""

@@ -1,12 +1,11 @@
 """What a search has to train on."""
 
 import time
-from pathlib import Path
 
-from search.engine.capacity import live_nodes, scalable_nodes
-from search.engine.launcher import connected
+from search.execution.launcher import connected
+from search.execution.resources import live_nodes, scalable_nodes
 from spaces.auto import REFERENCE, Hardware
-from trainables.data.parallel import usable_cores
+from trainables.parallel import usable_cores
 
 TIMED_STEPS = 12
 
@@ -36,10 +35,9 @@ def reference_step_seconds() -> float:
     import torch
 
     from trainables.models.build import build_model
-    from trainables.training.batches import Batch
+    from trainables.training.batches.base import Batch
     from trainables.training.rung import CPU
-    from trainables.training.step import Step
-    from trainables.training.work import Rung
+    from trainables.training.step import TrainStep
 
     threads, times = torch.get_num_threads(), []
     torch.set_num_threads(1)
@@ -49,7 +47,7 @@ def reference_step_seconds() -> float:
             images = torch.rand(REFERENCE.batch_size, REFERENCE.side, REFERENCE.side, 3)
         images = images.permute(0, 3, 1, 2)
         target = images[:, :1].round().contiguous()
-        step = Step(model, Rung(0, REFERENCE, 1, None, Path()), CPU, {})
+        step = TrainStep(model, REFERENCE, CPU, {})
         for _ in range(TIMED_STEPS):
             started = time.thread_time()  # Other programs do not count.
             step(Batch(images, target, torch.ones_like(target), None), REFERENCE.learning_rate)

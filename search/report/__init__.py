@@ -1,1 +1,1 @@
-"""`report.html`, and the front as a figure."""
+"""`report.html`, and the front as a figure. Imports `results` and `trainables`."""

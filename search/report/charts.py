@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from search.report.findings import MOST_ERROR_BARS, Findings, Row
+from search.report.findings import MOST_ERROR_BARS, ReportData, Row
 from search.report.progress import hypervolume_history
 from search.results.columns import rows_at, varying_keys
 from search.results.intervals import margin
@@ -22,7 +22,7 @@ MOST_CURVES = 80
 SHOWN_ELSEWHERE = ("head", "backbone", "resolution", "scale", "depth")
 
 
-def other_trials(found: Findings, most: int) -> tuple[list[Row], int]:
+def other_trials(found: ReportData, most: int) -> tuple[list[Row], int]:
     """An even sample of the scored trials that are off the front, and how many there are."""
     trials, front = found.run.trials, {row["trial_id"] for row in found.front}
     pairs = zip(trials["trial_id"].to_pylist(), trials["status"].to_pylist(), strict=True)
@@ -35,14 +35,14 @@ def other_trials(found: Findings, most: int) -> tuple[list[Row], int]:
     return rows_at(trials, [others[index] for index in sample]).to_pylist(), len(others)
 
 
-def quality_charts(found: Findings, others: list[Row]) -> list[Chart]:
+def quality_charts(found: ReportData, others: list[Row]) -> list[Chart]:
     keys = [key for key in varying_keys(found.run.trials) if key not in SHOWN_ELSEWHERE]
     details = {row["trial_id"]: _details(found, row, keys) for row in found.front + others}
     return [_quality_chart(found, metric, others, details) for metric in found.metrics]
 
 
 def _quality_chart(
-    found: Findings, metric: Objective, others: list[Row], details: dict[int, str]
+    found: ReportData, metric: Objective, others: list[Row], details: dict[int, str]
 ) -> Chart:
     def points(name: str, rows: list[Row], **marker: Any) -> Chart:
         return {
@@ -100,7 +100,7 @@ def _label_sides(costs: list[float]) -> list[str]:
     return [sides[count % len(sides)] for count in crowding]
 
 
-def _details(found: Findings, row: Row, keys: list[str]) -> str:
+def _details(found: ReportData, row: Row, keys: list[str]) -> str:
     """A trial's tooltip. Plotly reads tags in it, so everything from the run is escaped."""
     lines = [f"{input_title(row)}, {plain(row['gflops'])} GFLOPs, {row['params'] or 0:,} params"]
     for metric in found.metrics:
@@ -116,7 +116,7 @@ def _details(found: Findings, row: Row, keys: list[str]) -> str:
     return "<br>".join([f"<b>{_label(row)}</b>", *(escape(line, quote=False) for line in lines)])
 
 
-def curve_charts(found: Findings) -> list[Chart]:
+def curve_charts(found: ReportData) -> list[Chart]:
     """Learning curves of the compared models, over a sample of the other trials."""
     compared = {row["trial_id"]: row for row in found.compared}
     others = [row["trial_id"] for row in other_trials(found, MOST_CURVES)[0]]
@@ -150,7 +150,7 @@ def curve_charts(found: Findings) -> list[Chart]:
     return [chart for chart in charts if chart["data"]]
 
 
-def progress_chart(found: Findings) -> Chart:
+def progress_chart(found: ReportData) -> Chart:
     seconds, shares = hypervolume_history(found.done, found.run.objectives())
     # The line runs on to the last trial of any kind, so that a long plateau shows.
     end = max(filter(None, found.run.trials["finished_seconds"].to_pylist()), default=0)

@@ -8,11 +8,11 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
-from search.report.findings import MOST_ERROR_BARS, Findings, Row
+from search.report.findings import MOST_ERROR_BARS, ReportData, Row
 from search.results.columns import numbers
 from search.results.naming import head_title, title
 from search.results.objectives import Objective
-from trainables.files import replacing
+from trainables.files import atomic_write
 
 # Okabe and Ito's colours. With the shapes, heads stay apart in greyscale too.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
@@ -26,7 +26,7 @@ STYLE: dict = {
 }
 
 
-def write_figure(found: Findings) -> None:
+def write_figure(found: ReportData) -> None:
     """Write `front.png` and `front.pdf` into the run's folder."""
     heads = dict.fromkeys(row["head"] for row in found.front)
     looks: dict[str, dict] = {
@@ -46,12 +46,12 @@ def write_figure(found: Findings) -> None:
         columns = 3 if across == 1 else 6
         figure.legend(handles=keys, loc="outside lower center", ncols=columns, frameon=False)
         for suffix in ("png", "pdf"):
-            with replacing(found.run.path / f"front.{suffix}") as partial:
+            with atomic_write(found.run.path / f"front.{suffix}") as partial:
                 figure.savefig(partial, format=suffix, dpi=300)
             figure.set_layout_engine("none")  # Laying it out once is enough, and half the time.
 
 
-def _panel(axes: Axes, found: Findings, metric: Objective, looks: dict[str, dict]) -> None:
+def _panel(axes: Axes, found: ReportData, metric: Objective, looks: dict[str, dict]) -> None:
     def points(rows: list[Row]) -> tuple[list[float], list[float]]:
         return [row[found.cost.column] for row in rows], [row[metric.column] for row in rows]
 

@@ -25,7 +25,7 @@ COMPARED_GFLOPS = 60
 
 
 @dataclass(frozen=True)
-class Findings:
+class ReportData:
     run: Run
     metrics: list[Objective]  # The objectives that measure quality; never empty.
     cost: Objective  # The one that quality is drawn against.
@@ -42,7 +42,7 @@ class Findings:
         return steps + [row | {self.cost.column: highest} for row in steps[-1:]]
 
 
-def gather(run: Run, trials: Sequence[int] = ()) -> Findings:
+def gather(run: Run, trials: Sequence[int] = ()) -> ReportData:
     """`trials` are the models to compare, in place of a choice from the front."""
     goals, done = run.objectives(), completed(run.trials)
     metrics = [goal for goal in goals if not goal.is_cost] or run.metrics()[:1]
@@ -59,7 +59,7 @@ def gather(run: Run, trials: Sequence[int] = ()) -> Findings:
     else:
         compared = _spread(front, recommended)
     compared.sort(key=lambda row: (row["gflops"], row["trial_id"]))
-    return Findings(run, metrics, cost, done, front, recommended, compared)
+    return ReportData(run, metrics, cost, done, front, recommended, compared)
 
 
 def _recommend(run: Run, front: list[Row], metrics: list[Objective], cost: Objective) -> list[Row]:

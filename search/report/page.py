@@ -12,12 +12,12 @@ import jinja2
 from search.report import charts, tables
 from search.report.choices import FEWEST_TRIALS, weigh_choices
 from search.report.figure import write_figure
-from search.report.findings import MOST_ERROR_BARS, Findings, gather
+from search.report.findings import MOST_ERROR_BARS, ReportData, gather
 from search.report.pictures import OUTCOMES, Gallery, draw_gallery
 from search.results import naming
 from search.results.folder import Run
 from search.results.intervals import margin
-from trainables.files import replacing
+from trainables.files import atomic_write
 
 
 def write_report(run: Run, pictures: bool = True, trials: Sequence[int] = ()) -> Path:
@@ -32,14 +32,14 @@ def write_report(run: Run, pictures: bool = True, trials: Sequence[int] = ()) ->
         gallery = Gallery(notes=["Left out on request. `segfront report` draws them."])
     page = _environment().get_template("page.html").render(_content(found), gallery=gallery)
     path = run.path / "report.html"
-    with replacing(path) as partial:
+    with atomic_write(path) as partial:
         partial.write_text(page, encoding="utf-8", errors="replace")
     if found.front:
         write_figure(found)
     return path
 
 
-def _content(found: Findings) -> dict[str, Any]:
+def _content(found: ReportData) -> dict[str, Any]:
     run, own = found.run, files("search.report")
     others, other_count = charts.other_trials(found, charts.MOST_POINTS)
     front = {row["trial_id"] for row in found.front}

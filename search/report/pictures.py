@@ -12,18 +12,18 @@ import cv2
 import numpy as np
 from PIL import Image, ImageColor
 
-from search.report.findings import Findings, Row
+from search.report.findings import ReportData, Row
 from search.results.models import load_model
 from search.results.query import identifier
 from spaces.errors import SegfrontError, UserError
-from trainables.data.image_files import turn
-from trainables.data.masks import read_mask
-from trainables.data.photos import read_photo
-from trainables.data.reading import MaskReading
-from trainables.data.resize import grid_size, on_grid, shrink
+from trainables.data.labels.detection import read_mask
+from trainables.data.labels.reading import MaskReading
+from trainables.data.photos.decoding import read_photo
+from trainables.data.photos.files import apply_orientation
+from trainables.data.photos.resize import grid_size, on_grid, shrink
 
 if TYPE_CHECKING:
-    from trainables.predict import Predictor
+    from trainables.inference.predictor import Predictor
 
 # Apart for every common kind of colour blindness, and from foliage.
 OUTCOMES = {"Hit": "#38bdf8", "Missed": "#f43f5e", "False alarm": "#fde047"}
@@ -63,7 +63,7 @@ class _Case:
     counted: np.ndarray
 
 
-def draw_gallery(found: Findings) -> Gallery:
+def draw_gallery(found: ReportData) -> Gallery:
     if not found.compared:
         return Gallery(notes=["Left out until a trial has completed."])
     # Under cross-validation a saved model has trained on most of the validation images.
@@ -104,17 +104,19 @@ def _overlay_of(model: "Predictor", case: _Case) -> str:
     return overlay(case.truth, (model.logits(case.pixels, case.truth.shape) > 0) & case.counted)
 
 
-def choose_cases(merits: dict[str, dict[int, float]], trials: list[int]) -> dict[str, str]:
+def choose_cases(signed_values: dict[str, dict[int, float]], trials: list[int]) -> dict[str, str]:
     """Label the images to show, best first, given each image's merit under each trial."""
-    ranked = sorted(merits, key=lambda image: (-fmean(merits[image].values()), image))
+    ranked = sorted(signed_values, key=lambda image: (-fmean(signed_values[image].values()), image))
     if not ranked:
         return {}
     # An image that only one model fails on would not be among the worst on average.
     worst_for = defaultdict(list)
     for trial in trials:
-        scored = [image for image in reversed(ranked) if trial in merits[image]]
+        scored = [image for image in reversed(ranked) if trial in signed_values[image]]
         if scored:
-            worst_for[min(scored, key=lambda image: merits[image][trial])].append(f"#{trial}")
+            worst_for[min(scored, key=lambda image: signed_values[image][trial])].append(
+                f"#{trial}"
+            )
     labels = {ranked[(len(ranked) - 1) // 2]: "Typical", ranked[0]: "Best"}
     worst = [ranked[-1], *sorted(worst_for, key=lambda image: -len(worst_for[image]))]
     for image in list(dict.fromkeys([*worst, *reversed(ranked)]))[:WORST_CASES]:
@@ -125,7 +127,7 @@ def choose_cases(merits: dict[str, dict[int, float]], trials: list[int]) -> dict
     return {image: labels[image] for image in ranked if image in labels}
 
 
-def _read_cases(found: Findings, gallery: Gallery) -> list[_Case]:
+def _read_cases(found: ReportData, gallery: Gallery) -> list[_Case]:
     metric, ids = found.metrics[0], [row["trial_id"] for row in found.compared]
     rows = found.run.query(
         f"""SELECT image, trial_id, avg({identifier(metric.name)}) AS score FROM images
@@ -133,13 +135,13 @@ def _read_cases(found: Findings, gallery: Gallery) -> list[_Case]:
         GROUP BY image, trial_id HAVING score IS NOT NULL"""
     )
     scores: dict[str, dict[int, float]] = defaultdict(dict)
-    merits: dict[str, dict[int, float]] = defaultdict(dict)
+    signed_values: dict[str, dict[int, float]] = defaultdict(dict)
     for row in rows.to_pylist():
         scores[row["image"]][row["trial_id"]] = row["score"]
-        merits[row["image"]][row["trial_id"]] = metric.sign * row["score"]
+        signed_values[row["image"]][row["trial_id"]] = metric.sign * row["score"]
     pairs = {pair["image"]: pair for pair in found.run.split.to_pylist()}
     cases, errors = [], []
-    for image, label in choose_cases(merits, ids).items():
+    for image, label in choose_cases(signed_values, ids).items():
         try:
             cases.append(_read_case(pairs[image], label, scores[image], found.run.info))
         except (SegfrontError, OSError) as error:
@@ -163,7 +165,7 @@ def _read_case(pair: Row, label: str, scores: dict[int, float], info: dict[str, 
     side = info["eval_size"] if isinstance(info["eval_size"], int) else None
 
     def as_scored(mask: np.ndarray) -> np.ndarray:
-        upright = turn(mask * np.uint8(255), pair["mask_turn"])
+        upright = apply_orientation(mask * np.uint8(255), pair["mask_turn"])
         if upright.shape != photo.shape[:2]:
             raise UserError(f"{pair['mask']} no longer has the size of its photo.")
         return on_grid(upright, side)

@@ -4,13 +4,13 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
-from search.report.findings import Findings, Row
+from search.report.findings import ReportData, Row
 from search.results.columns import model_keys, varying_keys
 from search.results.naming import backbone_title, head_title, plain, title
 from search.results.query import identifier
 
 
-def trial_table(found: Findings) -> dict[str, Any]:
+def trial_table(found: ReportData) -> dict[str, Any]:
     """Every trial, by columns. The page sorts and filters them, and draws a few at a time."""
     trials = found.run.trials
     rivals = {row["trial_id"]: row["no_better_than"] for row in found.front}
@@ -47,7 +47,7 @@ def trial_table(found: Findings) -> dict[str, Any]:
     return {"columns": [*columns, status], "rivals": rivals}
 
 
-def stratum_tables(found: Findings) -> list[Row]:
+def stratum_tables(found: ReportData) -> list[Row]:
     """For each metric, the compared models' validation means in each stratum, hardest first."""
     ids = [row["trial_id"] for row in found.compared]
     means = ", ".join(
@@ -66,8 +66,8 @@ def stratum_tables(found: Findings) -> list[Row]:
     tables = []
     for index, metric in enumerate(found.metrics):
         cells = {(row["stratum"], row["trial_id"]): row[f"mean_{index}"] for row in rows}
-        merits = [metric.sign * mean for mean in cells.values() if mean is not None] or [0]
-        worst, spread = min(merits), max(merits) - min(merits) or 1
+        signed_values = [metric.sign * mean for mean in cells.values() if mean is not None] or [0]
+        worst, spread = min(signed_values), max(signed_values) - min(signed_values) or 1
         lines = []
         for stratum, size in sizes.items():
             scores = [cells.get((stratum, trial)) for trial in ids]
@@ -78,7 +78,7 @@ def stratum_tables(found: Findings) -> list[Row]:
     return tables
 
 
-def failures(found: Findings) -> list[tuple[str, list[Row]]]:
+def failures(found: ReportData) -> list[tuple[str, list[Row]]]:
     """The failed trials under each reason, the most frequent first."""
     columns = ["trial_id", "status", "head", "backbone", "resolution", "scale", "depth", "error"]
     groups = defaultdict(list)

@@ -1,1 +1,1 @@
-"""The run folder, and the questions that can be asked of it. No torch, Ray or Optuna."""
+"""Reading and querying a run folder. Imports `pareto`; no Ray or Optuna, and torch only late."""

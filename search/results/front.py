@@ -2,12 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 
-import moocore
-import numpy as np
 import pyarrow as pa
 
+from search.pareto.fronts import is_nondominated
 from search.results.columns import completed, model_keys, rows_where
-from search.results.objectives import Objective, merits, resolve
+from search.results.objectives import Objective, resolve, signed_values
 
 
 def front_of(trials: pa.Table, objectives: Sequence[str], metrics: Mapping[str, str]) -> pa.Table:
@@ -16,11 +15,7 @@ def front_of(trials: pa.Table, objectives: Sequence[str], metrics: Mapping[str, 
 
 
 def nondominated(trials: pa.Table, objectives: Sequence[Objective]) -> pa.Table:
-    if not len(trials):
-        return trials
-    # Ranks dominate as the values do, and are finite where a score is undefined.
-    ranks = [np.unique(column, return_inverse=True)[1] for column in merits(trials, objectives).T]
-    keep = moocore.is_nondominated(np.column_stack(ranks), maximise=True, keep_weakly=True)
+    keep = is_nondominated(signed_values(trials, objectives), keep_ties=True)
     return rows_where(trials, keep).sort_by([("gflops", "ascending"), ("trial_id", "ascending")])
 
 

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from search.results.columns import dense
 from search.results.folder import Run
-from search.results.objectives import GFLOPS, Objective, merits
+from search.results.objectives import GFLOPS, Objective, signed_values
 from search.results.query import identifier, query
 
 RESAMPLES = 1000
@@ -37,7 +37,7 @@ def rows_with_intervals(
         if front[goal.column].null_count < len(front):
             gains.append(goal.sign * means)
     costs = [goal for goal in objectives if goal.is_cost] or [GFLOPS]
-    for row, rival in zip(rows, _cheaper_equals(gains, -merits(front, costs)), strict=True):
+    for row, rival in zip(rows, _cheaper_equals(gains, -signed_values(front, costs)), strict=True):
         row["no_better_than"] = None if rival is None else ids[rival]
     return rows
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from search.results.folder import Run, load_run
 
 if TYPE_CHECKING:
-    from trainables.predict import Predictor
+    from trainables.inference.predictor import Predictor
 
 
 def load_model(run: Run | str | os.PathLike[str], trial: int | None = None) -> "Predictor":
@@ -20,6 +20,8 @@ def load_model(run: Run | str | os.PathLike[str], trial: int | None = None) -> "
         trial = pick.trial_id
     path = run.model_path(trial)
 
-    from trainables.predict import Predictor  # After the checks, because torch is slow to load.
+    from trainables.inference.predictor import (
+        Predictor,  # After the checks, because torch is slow to load.
+    )
 
     return Predictor.load(path)

@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from spaces.backbones import BACKBONES
 from spaces.candidate import NO_BACKBONE, size_title
-from spaces.heads import HEADS
+from spaces.catalog.backbones import BACKBONES
+from spaces.catalog.heads import HEADS
 
 TITLES = {
     "iou": "IoU",

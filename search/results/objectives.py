@@ -7,8 +7,8 @@ import numpy as np
 import pyarrow as pa
 
 from search.results.columns import numbers
+from spaces.catalog.metrics import COSTS
 from spaces.errors import UserError
-from spaces.metrics import COSTS
 from spaces.names import lookup
 
 
@@ -50,9 +50,16 @@ def resolve(names: Sequence[str], metrics: Mapping[str, str]) -> list[Objective]
     return [Objective(name, metrics.get(name) == "max") for name in dict.fromkeys(found)]
 
 
-def merits(trials: pa.Table, objectives: Sequence[Objective]) -> np.ndarray:
+def signed_values(trials: pa.Table, objectives: Sequence[Objective]) -> np.ndarray:
     """A row per trial and a column per objective. Larger is better; undefined is the worst."""
     values = np.empty((len(trials), len(objectives)))
     for index, objective in enumerate(objectives):
         values[:, index] = objective.sign * numbers(trials, objective.column)
     return np.where(np.isnan(values), -np.inf, values)
+
+
+def log_signed_values(trials: pa.Table, objectives: Sequence[Objective]) -> np.ndarray:
+    """`signed_values`, with the costs on a log scale."""
+    values, costs = signed_values(trials, objectives), [goal.is_cost for goal in objectives]
+    values[:, costs] = -np.log(np.maximum(-values[:, costs], 1e-12))
+    return values

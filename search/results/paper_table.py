@@ -14,8 +14,8 @@ from search.results.naming import backbone_title, head_title, plain, title
 from search.results.objectives import Objective
 from search.results.query import identifier
 from spaces.candidate import size_title
+from spaces.catalog.metrics import PAPER_SCRIPT, STANDARD
 from spaces.errors import UserError
-from spaces.metrics import PAPER_SCRIPT, STANDARD
 
 PARTS = ("val", "test")
 SIZES = ("resolution", "scale")

@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from search.pareto.fronts import unit_scaled
 from search.results.columns import rows_at, rows_where
 from search.results.front import nondominated
 from search.results.limits import Bound, excess
 from search.results.naming import input_title, model_title
-from search.results.objectives import Objective, merits
+from search.results.objectives import Objective, log_signed_values, signed_values
 from spaces.errors import UserError
 
 
@@ -51,7 +52,7 @@ def choose(
             return _row(pool, knee(pool, objectives))
         # Ties go to the cheaper, then by the objectives, so that no dominated trial wins one.
         order = [by, *sorted(objectives, key=lambda goal: not goal.is_cost)]
-        return _row(pool, int(np.lexsort(-merits(pool, order).T[::-1])[0]))
+        return _row(pool, int(np.lexsort(-signed_values(pool, order).T[::-1])[0]))
 
     usable = rows_where(trials, [trial in saved for trial in trials["trial_id"].to_pylist()])
     if not len(usable):
@@ -80,23 +81,10 @@ def knee(front: pa.Table, objectives: Sequence[Objective]) -> int:
     Quality is the mean of the metrics and cost the mean of the log costs, all scaled to 0..1
     over the front. The knee lies farthest above the diagonal; of equals, the best in quality.
     """
-    metrics = [goal for goal in objectives if not goal.is_cost]
-    costs = [goal for goal in objectives if goal.is_cost]
-    quality = _blend(merits(front, metrics))
-    cost = _blend(np.log(np.maximum(-merits(front, costs), 1e-12)))
-    return int(np.lexsort((-quality, np.round(cost - quality, 9)))[0])
-
-
-def _blend(values: np.ndarray) -> np.ndarray:
-    """The columns' sum, with each of them and the sum scaled to 0..1."""
-    return _scaled(sum(map(_scaled, values.T), np.zeros(len(values))))
-
-
-def _scaled(values: np.ndarray) -> np.ndarray:
-    known = values[np.isfinite(values)]
-    if not known.size or not np.ptp(known):
-        return np.zeros(len(values))
-    return np.clip((values - known.min()) / np.ptp(known), 0, 1)
+    scaled = unit_scaled(log_signed_values(front, objectives))
+    is_cost = np.array([goal.is_cost for goal in objectives])
+    quality, cheapness = (unit_scaled(scaled[:, own].sum(axis=1)) for own in (~is_cost, is_cost))
+    return int(np.lexsort((-quality, -np.round(quality + cheapness, 9)))[0])
 
 
 def _row(trials: pa.Table, position: int) -> dict[str, Any]:

@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from trainables.files import replacing
+from trainables.files import atomic_write
 
 LOCK_FILE = ".lock"
 STATUS_FILE = "status.json"
@@ -23,7 +23,7 @@ class Status:
 
 
 def write_status(folder: Path, status: Status) -> None:
-    with replacing(folder / STATUS_FILE) as partial:
+    with atomic_write(folder / STATUS_FILE) as partial:
         partial.write_text(json.dumps(asdict(status)), encoding="utf-8")
 
 

@@ -6,7 +6,7 @@ import re
 import pytest
 import yaml
 
-from search.engine.capacity import Nodes, largest_cluster
+from search.execution.resources import Nodes, largest_cluster
 from tests.cluster.hosts import CHECKOUT, host, wait_until
 
 MOTO = {

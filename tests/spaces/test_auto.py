@@ -6,8 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from spaces.auto import DataFacts, Hardware, derive
+from spaces.catalog.rough_cost import rough_gflops
 from spaces.keys import architecture_of
-from spaces.rough_cost import rough_gflops
 from spaces.settings import Settings
 from spaces.space import Range
 from spaces.space_file import stored_space

@@ -12,11 +12,12 @@ from spaces.errors import UserError
 from trainables.data.cache.build import Cache
 from trainables.data.dataset import load_dataset
 from trainables.data.demo import draw_tree, write_demo
-from trainables.data.photos import read_photo
-from trainables.metrics.grid import to_grid
+from trainables.data.photos.decoding import read_photo
+from trainables.data.photos.resize import to_grid
+from trainables.inference.predictor import Predictor
 from trainables.models.build import build_model
-from trainables.predict import Predictor, predict_folder
-from trainables.saved import ModelCard, save_model
+from trainables.models.saved import ModelCard, save_model
+from trainables.predict import predict_folder
 
 TREE = draw_tree(96, np.random.default_rng(0))[0][:, :70]
 
@@ -48,8 +49,8 @@ def contents(folder):
 
 def test_a_file_an_array_and_trainings_cache_give_the_same_logits(predictor, tmp_path):
     write_demo(tmp_path, 5, 150)
-    dataset = load_dataset(DataOptions(data=tmp_path), print)
-    cached = torch.tensor(np.array(Cache(dataset, None, print).build([64]).arrays.images(64)))
+    dataset = load_dataset(DataOptions(data=tmp_path))
+    cached = torch.tensor(np.array(Cache(dataset, None).build([64]).arrays.images(64)))
     with torch.no_grad():
         expected = predictor.module(cached.permute(0, 3, 1, 2) / 255)[:, 0].numpy()
     for pair, logits in zip(dataset.pairs, expected, strict=True):
@@ -185,7 +186,7 @@ def test_a_damaged_photo_is_named_and_the_others_are_done(predictor, tmp_path):
 
 
 def test_memory_does_not_grow_with_the_number_of_photos(predictor, tmp_path, monkeypatch):
-    monkeypatch.setattr("trainables.data.parallel._MOST_THREADS", 1)
+    monkeypatch.setattr("trainables.parallel._MOST_THREADS", 1)
     photo = save(tmp_path / "a.jpg", np.tile(TREE, (5, 7, 1)))
     peaks = []
     for count in (8, 64):

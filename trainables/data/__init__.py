@@ -1,1 +1,1 @@
-"""From folders of photos and masks to checked pairs, a split and decoded arrays. No torch."""
+"""From folders to checked pairs, a split and decoded arrays. Imports `metrics`; never torch."""

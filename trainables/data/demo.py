@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from trainables.files import cache_folder, replacing
+from trainables.files import atomic_write, cache_folder
 
 COUNT, SIZE = 120, 128
 _VERSION = 1  # Raise it with any change to the pictures.
@@ -25,7 +25,7 @@ def write_demo(folder: Path, count: int = COUNT, size: int = SIZE, seed: int = 0
     for index in range(count):
         photo, mask = draw_tree(size, np.random.default_rng([seed, index]))
         for name, pixels in (("images", photo), ("masks", mask)):
-            with replacing(folder / name / f"tree_{index:04d}.png") as partial:
+            with atomic_write(folder / name / f"tree_{index:04d}.png") as partial:
                 Image.fromarray(pixels).save(partial, "PNG", compress_level=1)
 
 

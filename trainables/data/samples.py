@@ -7,16 +7,15 @@ import numpy as np
 
 from spaces.data_options import DataOptions
 from trainables.data.cache.index import Index, open_index
-from trainables.data.image_files import turn
-from trainables.data.listing import Findings, Pair
-from trainables.data.parallel import Say
-from trainables.data.reading import MaskReading
+from trainables.data.labels.reading import MaskReading
+from trainables.data.pairs import Diagnostics, Pair
+from trainables.data.photos.files import apply_orientation
 from trainables.data.scan import (
+    HashedFile,
     MaskFacts,
     PhotoFacts,
-    Source,
     identify,
-    runs_of,
+    run_lengths_of,
     scan_masks,
     scan_photos,
 )
@@ -25,8 +24,8 @@ from trainables.data.scan import (
 @dataclass(frozen=True)
 class Sample:
     pair: Pair
-    image: Source
-    mask: Source
+    image: HashedFile
+    mask: HashedFile
     photo_facts: PhotoFacts
     mask_facts: MaskFacts
     mask_turn: int = 1  # The EXIF orientation that the mask takes over from its photo.
@@ -35,17 +34,16 @@ class Sample:
 def read_samples(
     pairs: Sequence[Pair],
     options: DataOptions,
-    findings: Findings,
-    say: Say,
+    diagnostics: Diagnostics,
 ) -> list[Sample]:
     """The usable pairs. The others are reported, as fatal unless the options skip them."""
     images, masks = [pair.image for pair in pairs], [pair.mask for pair in pairs]
     with open_index() as index:
-        found = identify(images + masks, index, say)
-        sources = {path: source for path, source in found.items() if isinstance(source, Source)}
-        mask_facts = scan_masks([sources[p] for p in masks if p in sources], index, say)
+        found = identify(images + masks, index)
+        sources = {path: source for path, source in found.items() if isinstance(source, HashedFile)}
+        mask_facts = scan_masks([sources[p] for p in masks if p in sources], index)
         photos = [sources[path] for path in images if path in sources]
-        photo_facts = scan_photos(photos, index, say)
+        photo_facts = scan_photos(photos, index)
 
     samples, unreadable = [], []
     for pair in pairs:
@@ -58,28 +56,30 @@ def read_samples(
         outcomes = (pair.image, photo), (pair.mask, truth)
         unreadable += [f"{path} {why}" for path, why in outcomes if isinstance(why, str)]
 
-    samples, mismatched = _aligned(samples, options.mask_orientation, findings)
+    samples, mismatched = _aligned(samples, options.mask_orientation, diagnostics)
     for what, cases in (("files", unreadable), ("pairs", mismatched)):
         if options.skip_bad:
-            findings.report(f"Left out by --skip-bad, as unusable {what}", cases)
+            diagnostics.report(f"Left out by --skip-bad, as unusable {what}", cases)
         else:
             summary = f"Unusable {what}; repair them, or leave them out with --skip-bad"
-            findings.report(summary, cases, fatal=True)
+            diagnostics.report(summary, cases, fatal=True)
     return samples
 
 
-def painted(
+def decode_mask(
     sample: Sample, reading: MaskReading, index: Index
 ) -> tuple[np.ndarray, np.ndarray | None]:
     """The foreground and any ignored pixels as 0/255, aligned with the upright photo."""
-    runs = runs_of(sample.mask, index)
+    runs = run_lengths_of(sample.mask, index)
     wanted, ignored = reading.classify(runs.codes)
-    foreground = turn(runs.paint(wanted), sample.mask_turn)
-    return foreground, turn(runs.paint(ignored), sample.mask_turn) if ignored.any() else None
+    foreground = apply_orientation(runs.paint(wanted), sample.mask_turn)
+    return foreground, apply_orientation(
+        runs.paint(ignored), sample.mask_turn
+    ) if ignored.any() else None
 
 
 def _aligned(
-    samples: list[Sample], chosen: str | None, findings: Findings
+    samples: list[Sample], chosen: str | None, diagnostics: Diagnostics
 ) -> tuple[list[Sample], list[str]]:
     """Some labelling tools show a photo upright and others as it is stored.
 
@@ -110,7 +110,7 @@ def _aligned(
         aligned.append(
             replace(sample, mask_turn=photo.orientation) if drawn_on == "stored" else sample
         )
-    findings.report(
+    diagnostics.report(
         "Rotated photos whose masks fit either way. Say how the masks were drawn with "
         "--mask-orientation upright (as a viewer shows the photo) or stored, and compare with the "
         "contact sheet of `segfront check`",
@@ -128,7 +128,7 @@ def _aligned(
                 f" For {inferred:,} the sizes cannot tell, so their masks are taken to be "
                 f"{convention} like the others (--mask-orientation)."
             )
-        findings.notes.append(note)
+        diagnostics.notes.append(note)
     return aligned, mismatched
 
 

@@ -14,10 +14,10 @@ import numpy as np
 from spaces.errors import UserError
 from trainables.data.cache.index import Index
 from trainables.data.cache.store import digest_of
-from trainables.data.image_files import UnreadableImage
-from trainables.data.parallel import Say, each
-from trainables.data.photos import read_preview
-from trainables.data.runs import TALLY, Runs, read_runs
+from trainables.data.labels.run_lengths import HISTOGRAM, RunLengths, read_run_lengths
+from trainables.data.photos.decoding import read_preview
+from trainables.data.photos.files import UnreadableImage
+from trainables.parallel import map_with_progress
 
 THUMBNAIL = 32
 _KEPT_VALUES = 256
@@ -27,7 +27,7 @@ _SETTLED_NS = 2_000_000_000
 
 
 @dataclass(frozen=True)
-class Source:
+class HashedFile:
     """A file as it was when it was hashed."""
 
     path: Path
@@ -53,12 +53,12 @@ class MaskFacts:
     size: tuple[int, int]
     orientation: int
     lossy: bool
-    tally: np.ndarray
+    histogram: np.ndarray
 
 
-def identify(paths: Sequence[Path], index: Index, say: Say) -> dict[Path, Source | str]:
+def identify(paths: Sequence[Path], index: Index) -> dict[Path, HashedFile | str]:
     """Each file's digest, or why it cannot be opened. An unchanged file is not read."""
-    found: dict[Path, Source | str] = {}
+    found: dict[Path, HashedFile | str] = {}
     fresh = []
     for path in dict.fromkeys(paths):
         try:
@@ -68,13 +68,13 @@ def identify(paths: Sequence[Path], index: Index, say: Say) -> dict[Path, Source
             continue
         stamp = _stamp(path, status)
         if (known := index.get(f"file {stamp}")) is not None:
-            found[path] = Source(path, known.decode(), stamp)
+            found[path] = HashedFile(path, known.decode(), stamp)
         elif not path.is_file():
             found[path] = "is not a file."
         else:
             fresh.append((path, stamp, abs(time.time_ns() - status.st_mtime_ns) > _SETTLED_NS))
 
-    def hashed(entry: tuple[Path, str, bool]) -> Source | str:
+    def hashed(entry: tuple[Path, str, bool]) -> HashedFile | str:
         path, stamp, settled = entry
         try:
             with path.open("rb") as file:
@@ -83,16 +83,16 @@ def identify(paths: Sequence[Path], index: Index, say: Say) -> dict[Path, Source
             return f"cannot be opened ({error.strerror})."
         if settled:
             index.put(f"file {stamp}", digest.encode())
-        return Source(path, digest, stamp)
+        return HashedFile(path, digest, stamp)
 
-    results = each(hashed, fresh, "Hashing files", say)
+    results = map_with_progress(hashed, fresh, "Hashing files")
     return found | {entry[0]: result for entry, result in zip(fresh, results, strict=True)}
 
 
-def scan_photos(sources: Sequence[Source], index: Index, say: Say) -> dict[str, PhotoFacts | str]:
+def scan_photos(sources: Sequence[HashedFile], index: Index) -> dict[str, PhotoFacts | str]:
     """The facts of each digest, or why it cannot be decoded."""
 
-    def scanned(source: Source) -> bytes:
+    def scanned(source: HashedFile) -> bytes:
         photo = read_preview(source.path)
         pixels = hashlib.sha256(np.ascontiguousarray(photo.pixels.at_least(256)).data)
         head = [photo.size, photo.orientation, digest_of(photo.size, pixels.hexdigest())]
@@ -103,33 +103,33 @@ def scan_photos(sources: Sequence[Source], index: Index, say: Say) -> dict[str, 
         digest: head
         if isinstance(head, str)
         else PhotoFacts(tuple(head[0]), head[1], head[2], body)
-        for digest, (head, body) in _scan("photo", scanned, sources, index, say).items()
+        for digest, (head, body) in _scan("photo", scanned, sources, index).items()
     }
 
 
-def scan_masks(sources: Sequence[Source], index: Index, say: Say) -> dict[str, MaskFacts | str]:
-    """The facts of each digest, or why it cannot be decoded. The runs are kept for `runs_of`."""
+def scan_masks(sources: Sequence[HashedFile], index: Index) -> dict[str, MaskFacts | str]:
+    """The facts of each digest, or why it cannot be decoded. Its run lengths are kept."""
 
-    def scanned(source: Source) -> bytes:
-        mask = mask_facts(runs_of(source, index))
-        return _pack([mask.size, mask.orientation, mask.lossy], mask.tally.tobytes())
+    def scanned(source: HashedFile) -> bytes:
+        mask = mask_facts(run_lengths_of(source, index))
+        return _pack([mask.size, mask.orientation, mask.lossy], mask.histogram.tobytes())
 
     return {
         digest: head
         if isinstance(head, str)
-        else MaskFacts(tuple(head[0]), head[1], head[2], np.frombuffer(body, TALLY))
-        for digest, (head, body) in _scan("mask", scanned, sources, index, say).items()
+        else MaskFacts(tuple(head[0]), head[1], head[2], np.frombuffer(body, HISTOGRAM))
+        for digest, (head, body) in _scan("mask", scanned, sources, index).items()
     }
 
 
 def _scan(
-    kind: str, scanned: Callable[[Source], bytes], sources: Sequence[Source], index: Index, say: Say
+    kind: str, scanned: Callable[[HashedFile], bytes], sources: Sequence[HashedFile], index: Index
 ) -> dict[str, tuple[list | str, bytes]]:
     """Each digest's entry in the index, which is made if it is missing."""
     entries = {source.digest: index.get(f"{kind} {source.digest}") for source in sources}
     fresh = list({s.digest: s for s in sources if entries[s.digest] is None}.values())
 
-    def entry_of(source: Source) -> bytes:
+    def entry_of(source: HashedFile) -> bytes:
         try:
             entry = scanned(source)
         except UnreadableImage as error:
@@ -138,27 +138,27 @@ def _scan(
         index.put(f"{kind} {source.digest}", entry)
         return entry
 
-    results = each(entry_of, fresh, f"Decoding {kind}s", say)
+    results = map_with_progress(entry_of, fresh, f"Decoding {kind}s")
     entries |= {source.digest: entry for source, entry in zip(fresh, results, strict=True)}
     return {digest: _unpack(entry or b"") for digest, entry in entries.items()}
 
 
-def runs_of(source: Source, index: Index) -> Runs:
+def run_lengths_of(source: HashedFile, index: Index) -> RunLengths:
     if (packed := index.get(f"runs {source.digest}")) is not None:
-        return Runs.from_bytes(packed)
-    runs = read_runs(source.path)
+        return RunLengths.from_bytes(packed)
+    runs = read_run_lengths(source.path)
     source.confirm()
     if len(runs.which) <= _KEPT_RUNS:
         index.put(f"runs {source.digest}", runs.to_bytes())
     return runs
 
 
-def mask_facts(runs: Runs) -> MaskFacts:
-    tally = runs.tally()
-    tally = tally[np.argsort(-tally["pixels"], kind="stable")[:_KEPT_VALUES]]
+def mask_facts(runs: RunLengths) -> MaskFacts:
+    histogram = runs.histogram()
+    histogram = histogram[np.argsort(-histogram["pixels"], kind="stable")[:_KEPT_VALUES]]
     height, width = runs.shape
     size = (width, height) if runs.orientation >= 5 else (height, width)
-    return MaskFacts(size, runs.orientation, runs.lossy, tally)
+    return MaskFacts(size, runs.orientation, runs.lossy, histogram)
 
 
 def _stamp(path: Path, status: os.stat_result) -> str:

@@ -1,1 +1,1 @@
-"""Using a trained network on photos."""
+"""Using a trained network on photos. Imports `data`, `metrics` and `models`."""

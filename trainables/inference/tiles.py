@@ -4,6 +4,7 @@ Validation, `predict` and the report all come through `photo_logits`.
 """
 
 import math
+from contextlib import AbstractContextManager
 from itertools import pairwise, product
 from typing import NamedTuple
 
@@ -13,7 +14,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from spaces.candidate import Architecture
-from spaces.pairs import head_of, padded_shape
+from spaces.catalog.compatibility import head_of, padded_shape
 
 TILE = 1024  # The side, without margins. A U-Net over a ResNet then needs about a gigabyte.
 # Context around a tile, in cells of the network's coarsest map. Pixels further away have next to
@@ -26,6 +27,11 @@ class Span(NamedTuple):
 
     pixels: slice
     weights: Tensor
+
+
+def full_float32() -> AbstractContextManager[None]:
+    """cuDNN would otherwise round float32 convolutions to TF32's ten bits."""
+    return torch.backends.cudnn.flags(enabled=True, allow_tf32=False)
 
 
 @torch.no_grad()

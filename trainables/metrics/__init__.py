@@ -1,1 +1,1 @@
-"""How a predicted mask is compared with the truth. No torch."""
+"""How a predicted mask is compared with the truth. Imports `spaces`; never torch."""

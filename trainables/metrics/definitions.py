@@ -5,30 +5,30 @@ from collections.abc import Callable
 import numpy as np
 
 from trainables.metrics.components import count_preserved
-from trainables.metrics.forms import Forms, count
+from trainables.metrics.prepared import PreparedMask, count
 
 
-def precision(truth: Forms, prediction: Forms) -> float:
+def precision(truth: PreparedMask, prediction: PreparedMask) -> float:
     return _share(prediction.bits, truth.bits) if prediction.area else float(not truth.area)
 
 
-def recall(truth: Forms, prediction: Forms) -> float | None:
+def recall(truth: PreparedMask, prediction: PreparedMask) -> float | None:
     return _share(truth.bits, prediction.bits) if truth.area else None
 
 
-def ts_iou(truth: Forms, prediction: Forms) -> float | None:
+def ts_iou(truth: PreparedMask, prediction: PreparedMask) -> float | None:
     """Branch paper, Eq. 6."""
     return _iou(truth.thin, prediction.thin) if truth.thin.any() else None
 
 
-def cpr(truth: Forms, prediction: Forms) -> float | None:
+def cpr(truth: PreparedMask, prediction: PreparedMask) -> float | None:
     """Branch paper, Eq. 7."""
     if not truth.area:
         return None
     return count_preserved(truth.components, prediction.components) / len(truth.components)
 
 
-def boundary_f1(truth: Forms, prediction: Forms) -> float:
+def boundary_f1(truth: PreparedMask, prediction: PreparedMask) -> float:
     if not (truth.contour.any() or prediction.contour.any()):
         return 1.0
     return _harmonic_mean(
@@ -37,7 +37,7 @@ def boundary_f1(truth: Forms, prediction: Forms) -> float:
     )
 
 
-def cl_dice(truth: Forms, prediction: Forms) -> float:
+def cl_dice(truth: PreparedMask, prediction: PreparedMask) -> float:
     """Shit et al., CVPR 2021."""
     if not (truth.area or prediction.area):
         return 1.0
@@ -46,11 +46,11 @@ def cl_dice(truth: Forms, prediction: Forms) -> float:
     )
 
 
-def component_error(truth: Forms, prediction: Forms) -> float:
+def component_error(truth: PreparedMask, prediction: PreparedMask) -> float:
     return float(abs(len(truth.components) - len(prediction.components)))
 
 
-def component_count_ratio(truth: Forms, prediction: Forms) -> float:
+def component_count_ratio(truth: PreparedMask, prediction: PreparedMask) -> float:
     fewer, more = sorted([len(truth.components), len(prediction.components)])
     return fewer / more if more else 1.0
 
@@ -73,7 +73,7 @@ def _harmonic_mean(a: float, b: float) -> float:
     return 2 * a * b / (a + b) if a + b else 0.0
 
 
-DEFINITIONS: dict[str, Callable[[Forms, Forms], float | None]] = {
+DEFINITIONS: dict[str, Callable[[PreparedMask, PreparedMask], float | None]] = {
     "iou": lambda y, p: _iou(y.bits, p.bits),
     "dice": lambda y, p: _dice(y.bits, p.bits),
     "precision": precision,

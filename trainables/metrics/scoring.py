@@ -6,11 +6,11 @@ from statistics import fmean
 
 import numpy as np
 
+from spaces.catalog.metrics import COSTS, METRICS, PAPER_SCRIPT, STANDARD, Metric
 from spaces.errors import UserError
-from spaces.metrics import COSTS, METRICS, PAPER_SCRIPT, STANDARD, Metric
+from spaces.names import check_custom_name
 from trainables.metrics.definitions import DEFINITIONS
-from trainables.metrics.forms import Forms
-from trainables.own_names import check_own_name
+from trainables.metrics.prepared import PreparedMask
 
 Scores = dict[str, float | None]
 
@@ -18,7 +18,7 @@ Scores = dict[str, float | None]
 _RESERVED = ("pareto", "loss", "swept_iou", "trial_id", "image", "split")
 
 
-class Truth(Forms):
+class Truth(PreparedMask):
     """A true mask, prepared once for every prediction that is scored against it."""
 
     def __init__(
@@ -32,17 +32,17 @@ class Truth(Forms):
     def ignored(self) -> np.ndarray | None:
         return None if self._ignored_bits is None else self.unpack(self._ignored_bits)
 
-    def counterpart(self, prediction: np.ndarray) -> Forms:
+    def counterpart(self, prediction: np.ndarray) -> PreparedMask:
         """`prediction` as it is compared with this truth."""
         if prediction.shape != self.shape:
             raise ValueError(f"The prediction is {prediction.shape}, the truth {self.shape}.")
-        forms = Forms(prediction, self.thin_width)
-        self._clear_ignored(forms)
-        return forms
+        prepared = PreparedMask(prediction, self.thin_width)
+        self._clear_ignored(prepared)
+        return prepared
 
-    def _clear_ignored(self, forms: Forms) -> None:
+    def _clear_ignored(self, prepared: PreparedMask) -> None:
         if self._ignored_bits is not None:
-            forms.bits &= ~self._ignored_bits
+            prepared.bits &= ~self._ignored_bits
 
 
 def score(truth: Truth, prediction: np.ndarray, names: Iterable[str] = STANDARD) -> Scores:
@@ -70,9 +70,9 @@ def add_metric(
     It returns `None` where the metric is not defined. That should depend on the truth alone, so
     that all trials are averaged over the same images.
     """
-    check_own_name("metric", name, (*STANDARD, *PAPER_SCRIPT, *COSTS, *_RESERVED))
+    check_custom_name("metric", name, (*STANDARD, *PAPER_SCRIPT, *COSTS, *_RESERVED))
 
-    def definition(truth: Forms, prediction: Forms) -> float | None:
+    def definition(truth: PreparedMask, prediction: PreparedMask) -> float | None:
         value = function(truth.foreground, prediction.foreground)
         if value is not None and not math.isfinite(value):
             raise UserError(

@@ -1,1 +1,1 @@
-"""The networks that are searched, and what they cost."""
+"""The networks that are searched, their cost and their files. Imports `spaces`."""

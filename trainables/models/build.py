@@ -4,11 +4,11 @@ import torch
 from torch import nn
 
 from spaces.candidate import Architecture
+from spaces.catalog.compatibility import head_of, why_not
 from spaces.errors import UserError
-from spaces.pairs import head_of, why_not
-from trainables.models.crown import NETWORKS
+from trainables.models.heads.crown import NETWORKS
+from trainables.models.heads.indices import VegetationIndex
 from trainables.models.heads.twig import Twig
-from trainables.models.indices import VegetationIndex
 
 
 def build_model(architecture: Architecture, pretrained: bool) -> nn.Module:
@@ -31,7 +31,7 @@ def build_model(architecture: Architecture, pretrained: bool) -> nn.Module:
     return build_network(architecture, pretrained)
 
 
-def start_at_share(model: nn.Module, foreground_share: float) -> None:
+def init_output_bias(model: nn.Module, foreground_share: float) -> None:
     """Set a new model's output bias so that it starts by predicting this share of foreground.
 
     From one half, a narrow decoder spends its first hundred steps learning that cracks are rare.

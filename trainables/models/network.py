@@ -7,18 +7,18 @@ import timm
 import torch
 from torch import Tensor, nn
 
-from spaces.backbones import BACKBONES, Backbone, backbone_name, backbone_row
 from spaces.candidate import NO_BACKBONE, Architecture
+from spaces.catalog.backbones import BACKBONES, Backbone, backbone_name, backbone_row
+from spaces.catalog.compatibility import head_of
+from spaces.catalog.heads import HEADS, Head
 from spaces.errors import UserError, cause_of
-from spaces.heads import HEADS, Head
 from spaces.names import lookup
-from spaces.pairs import head_of
-from trainables.models.decoders import build_decoder
-from trainables.models.encoder import STRIDES, Encoder, timm_strides
-from trainables.models.foreign import OwnEncoder, freeze_unused
-from trainables.models.pyramids import MobileNetV2, TimmPyramid
-from trainables.models.transformers import LeViT, MixTransformer, PlainTransformer
-from trainables.models.weights import weights_file
+from trainables.models.backbones.custom import CustomEncoder, freeze_unused
+from trainables.models.backbones.encoder import STRIDES, Encoder, timm_strides
+from trainables.models.backbones.pyramids import MobileNetV2, TimmPyramid
+from trainables.models.backbones.transformers import LeViT, MixTransformer, PlainTransformer
+from trainables.models.backbones.weights import weights_file
+from trainables.models.heads.decoders import build_decoder
 
 
 class Network(nn.Module):
@@ -107,7 +107,7 @@ def _encoder(name: str, head: Head, resolution: int, pretrained: bool) -> Encode
     backbone = backbone_row(name)
     encoder: Encoder
     if backbone.factory:
-        encoder = OwnEncoder(name, backbone.factory(pretrained), head)
+        encoder = CustomEncoder(name, backbone.factory(pretrained), head)
     else:
         weights = weights_file(backbone) if pretrained else None
         encoder = _adapted(backbone, head, resolution, weights)

@@ -1,1 +1,1 @@
-"""Training one candidate for one rung, on one process or several."""
+"""One rung of one trial, on one process or several. Imports the rest of `trainables`."""

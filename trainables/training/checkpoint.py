@@ -9,7 +9,7 @@ import safetensors
 import safetensors.torch
 from torch import Tensor
 
-from trainables.files import replacing
+from trainables.files import atomic_write
 
 Tensors = dict[str, Tensor]
 _GROUPS = ("weights", "moments", "best_weights", "kept_weights")
@@ -17,7 +17,7 @@ _GROUPS = ("weights", "moments", "best_weights", "kept_weights")
 
 @dataclass
 class Checkpoint:
-    """The order of the images and all random changes follow from the seed and the position."""
+    """The order of the images and all augmentation follow from the seed and the position."""
 
     fold: int = 0
     epoch: int = 0  # Whole epochs of this fold.
@@ -43,7 +43,7 @@ def save_checkpoint(checkpoint: Checkpoint, path: Path) -> None:
     names = [entry.name for entry in fields(checkpoint) if entry.name not in _GROUPS]
     position = json.dumps({name: getattr(checkpoint, name) for name in names})
     # Written by Python, so that a full disk is an OSError like any other.
-    with replacing(path) as partial:
+    with atomic_write(path) as partial:
         partial.write_bytes(safetensors.torch.save(tensors, {"position": position}))
 
 

@@ -16,8 +16,8 @@ def speed_up(model: nn.Module) -> None:
         if not isinstance(conv, nn.Conv2d) or conv.groups == 1:
             continue
         if (conv.kernel_size, conv.stride, conv.dilation) != ((3, 3), (1, 1), (1, 1)):
-            way = _by_forward_kernels if _keeps_its_size(conv) else _in_float32
-            conv.forward = partial(way, conv)  # type: ignore[method-assign]
+            method = _by_forward_kernels if _keeps_its_size(conv) else _in_float32
+            conv.forward = partial(method, conv)  # type: ignore[method-assign]
 
 
 def _keeps_its_size(conv: nn.Conv2d) -> bool:
@@ -60,13 +60,13 @@ class Depthwise(torch.autograd.Function):
         return conv2d(maps, weight, None, 1, context.padding, dilation, len(weight))
 
     @staticmethod
-    def backward(context: Any, slope: Tensor) -> tuple[Tensor, Tensor, None]:
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor, None]:
         maps, weight = context.saved_tensors
         dilation, padding = context.dilation, context.padding
         count, channels, height, width = maps.shape
-        of_maps = conv2d(slope, weight.flip(2, 3), None, 1, padding, dilation, channels)
-        # Every channel of every image is convolved with its own slope, in steps of the dilation.
+        of_maps = conv2d(gradient, weight.flip(2, 3), None, 1, padding, dilation, channels)
+        # Every channel of every image is convolved with its own gradient, in steps of the dilation.
         planes = maps.permute(2, 3, 0, 1).reshape(1, height, width, -1).permute(0, 3, 1, 2)
-        kernels = slope.reshape(-1, 1, height, width)
+        kernels = gradient.reshape(-1, 1, height, width)
         by_image = conv2d(planes, kernels, None, dilation, padding, 1, len(kernels))
         return of_maps, by_image.reshape(count, *weight.shape).sum(0), None

@@ -4,9 +4,9 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from spaces.candidate import Candidate
+from spaces.catalog.compatibility import smallest_batch
 from spaces.errors import SegfrontError
-from spaces.pairs import smallest_batch
-from trainables.training.work import Outcome, Rung
+from trainables.training.work import Rung, RungResult
 
 CONTEXT_MB = 1000  # The CUDA context and cuDNN's workspace.
 # Weights, gradients, Adam's two moments, and the best weights so far.
@@ -33,7 +33,7 @@ def is_out_of_memory(error: BaseException) -> bool:
     return isinstance(error, MemoryError) or any(sign in str(error) for sign in signs)
 
 
-def finer(rung: Rung, workers: int) -> Rung:
+def with_more_micro_batches(rung: Rung, workers: int) -> Rung:
     """`rung` with its batch cut into more micro-batches; an error if it cannot be."""
     candidate = rung.candidate
     smallest = smallest_batch(candidate.architecture)
@@ -46,13 +46,15 @@ def finer(rung: Rung, workers: int) -> Rung:
     return replace(rung, micro_batches=min(2 * rung.micro_batches, most))
 
 
-def within_memory(train: Callable[[Rung], Outcome], rung: Rung, workers: int = 1) -> Outcome:
+def retry_out_of_memory(
+    train: Callable[[Rung], RungResult], rung: Rung, workers: int = 1
+) -> RungResult:
     """Call `train`, with ever smaller micro-batches while it runs out of memory."""
     while True:
         try:
-            return train(rung)
+            return replace(train(rung), micro_batches=rung.micro_batches)
         except Exception as error:
             if not is_out_of_memory(error):
                 raise
         # Outside the handler, whose traceback keeps the failed attempt's tensors alive.
-        rung = finer(rung, workers)
+        rung = with_more_micro_batches(rung, workers)

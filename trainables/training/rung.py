@@ -8,17 +8,17 @@ import numpy as np
 import torch
 
 from trainables.metrics.scoring import Scores, mean_scores
-from trainables.saved import ModelCard, save_model
+from trainables.models.saved import ModelCard, save_model
 from trainables.training.checkpoint import Checkpoint, load_checkpoint, save_checkpoint
-from trainables.training.group import Group
-from trainables.training.loop import Loop
-from trainables.training.validation import judge, latency_ms, score_images, validate
-from trainables.training.work import Final, Outcome, Rung, Task
+from trainables.training.distributed import ProcessGroup
+from trainables.training.trainer import Trainer
+from trainables.training.validation import latency_ms, score_images, validate, validate_recalibrated
+from trainables.training.work import FinalScores, Rung, RungResult, Task
 
-CPU = Group(torch.device("cpu"))
+CPU = ProcessGroup(torch.device("cpu"))
 
 
-def train_rung(task: Task, rung: Rung, group: Group = CPU) -> Outcome:
+def train_rung(task: Task, rung: Rung, group: ProcessGroup = CPU) -> RungResult:
     """Every rank of `group` calls this, and the first writes the file.
 
     Folds are trained one after another. The curve and the weights that are kept are the first's.
@@ -29,77 +29,80 @@ def train_rung(task: Task, rung: Rung, group: Group = CPU) -> Outcome:
     curve: list[dict[str, Any]] = []
     final, validation_seconds = None, 0.0
     while final is None:
-        loop = Loop(task, rung, state, group)
-        rows, seconds = _train(loop, rung, deadline)
+        trainer = Trainer(task, rung, state, group)
+        rows, seconds = _train(trainer, rung, deadline)
         validation_seconds += seconds
         curve += [] if state.fold else rows
-        if not loop.finished:
+        if not trainer.finished:
             if group.rank == 0:
-                save_checkpoint(loop.checkpoint(), rung.target)
+                save_checkpoint(trainer.checkpoint(), rung.target)
             break
-        loop.keep_best()
+        trainer.keep_best()
         state = Checkpoint(
             fold=state.fold + 1,
-            finished_folds=[*state.finished_folds, _score_fold(loop, rung)],
-            kept_weights=state.kept_weights or loop.model.state_dict(),
+            finished_folds=[*state.finished_folds, _score_fold(trainer)],
+            kept_weights=state.kept_weights or trainer.model.state_dict(),
         )
         validation_seconds += state.finished_folds[-1]["seconds"]
         if state.fold == len(task.folds):
             final = _finish(task, rung, state, group)
-    return Outcome(
+    return RungResult(
         trained=state.finished_folds[0]["epochs"] if state.fold else state.epoch,
         seconds=time.monotonic() - started,
         curve=curve,
         final=final,
         validation_seconds=validation_seconds,
-        micro_batches=rung.micro_batches,
         gpu_mb=torch.cuda.mem_get_info(group.device)[1] / 2**20 if group.on_gpu else None,
     )
 
 
-def _train(loop: Loop, rung: Rung, deadline: float) -> tuple[list[dict[str, Any]], float]:
+def _train(trainer: Trainer, rung: Rung, deadline: float) -> tuple[list[dict[str, Any]], float]:
     """A row for each epoch that ends, and the seconds that their validation took."""
-    task, state, rows, validation_seconds = loop.task, loop.state, [], 0.0
-    while not loop.finished and state.epoch < rung.stop_epoch and loop.train_epoch(deadline):
+    task, state, rows, validation_seconds = trainer.task, trainer.state, [], 0.0
+    while not trainer.finished and state.epoch < rung.stop_epoch and trainer.train_epoch(deadline):
         started = time.monotonic()
         ends_rung = state.epoch + 1 == rung.stop_epoch
         names = task.rung_metrics if ends_rung or rung.score_every_epoch else ()
-        check = judge if names and state.epoch + 1 < loop.candidate.epochs else validate
-        validation = check(loop, names, rung.micro_batches)
+        check = (
+            validate_recalibrated
+            if names and state.epoch + 1 < trainer.candidate.epochs
+            else validate
+        )
+        validation = check(trainer, names)
         seconds = time.monotonic() - started
         validation_seconds += seconds
         rows.append(
             {
                 "epoch": state.epoch + 1,
-                "train_loss": state.epoch_loss / loop.steps,
+                "train_loss": state.epoch_loss / trainer.steps,
                 "val_loss": validation.loss,
-                "learning_rate": loop.learning_rate(loop.first_step),
+                "learning_rate": trainer.learning_rate(trainer.first_step),
                 "seconds": state.epoch_seconds + seconds,
                 "val_swept_iou": validation.swept_iou,
                 **{f"val_{name}": mean for name, mean in mean_scores(validation.images).items()},
             }
         )
-        loop.end_epoch(validation.loss)
-        if loop.group.any(time.monotonic() > deadline):
+        trainer.end_epoch(validation.loss)
+        if trainer.group.any(time.monotonic() > deadline):
             break
     return rows, validation_seconds
 
 
-def _score_fold(loop: Loop, rung: Rung) -> dict[str, Any]:
-    task, started = loop.task, time.monotonic()
-    val = task.folds[loop.state.fold].val
-    val_images, recalls = score_images(loop, val, rung.micro_batches)
+def _score_fold(trainer: Trainer) -> dict[str, Any]:
+    task, started = trainer.task, time.monotonic()
+    val = task.folds[trainer.state.fold].val
+    val_images, recalls = score_images(trainer, val)
     return {
-        "epochs": loop.state.epoch,
+        "epochs": trainer.state.epoch,
         "val": val_images,
-        "test": score_images(loop, task.test, rung.micro_batches)[0],
+        "test": score_images(trainer, task.test)[0],
         "recall_curve": recalls,
-        "latency_ms": latency_ms(loop),
+        "latency_ms": latency_ms(trainer),
         "seconds": time.monotonic() - started,
     }
 
 
-def _finish(task: Task, rung: Rung, state: Checkpoint, group: Group) -> Final:
+def _finish(task: Task, rung: Rung, state: Checkpoint, group: ProcessGroup) -> FinalScores:
     folds = state.finished_folds
     if group.rank == 0:
         card = ModelCard(
@@ -118,7 +121,7 @@ def _finish(task: Task, rung: Rung, state: Checkpoint, group: Group) -> Final:
             if len(defined) > 1:
                 columns[f"{split}_{name}_std"] = statistics.stdev(defined)
     rows = {"val": [row for fold in folds for row in fold["val"]], "test": folds[0]["test"]}
-    return Final(
+    return FinalScores(
         columns,
         image_scores={
             split: np.array([[row[name] for name in task.metrics] for row in own], np.float32)

@@ -2,42 +2,26 @@
 
 import torch
 from torch import Tensor, nn
-from torch.utils.checkpoint import checkpoint as recomputed
 
-from trainables.losses import build_loss
-from trainables.training.batches import Batch
+from spaces.candidate import Candidate
+from trainables.losses.terms import build_loss
+from trainables.training.batches.base import Batch
 from trainables.training.checkpoint import Tensors
-from trainables.training.group import Group
+from trainables.training.distributed import ProcessGroup
 from trainables.training.muon import Muon, matrices_of
-from trainables.training.work import Rung
 
 # For the parameters that Muon does not take.
 OPTIMIZERS = {"adamw": torch.optim.AdamW, "adam": torch.optim.Adam, "muon": torch.optim.AdamW}
 
 
-class MicroBatched(nn.Module):
-    """Runs a batch in parts, and each part again during the backward pass.
-
-    Only one part's activations exist at a time, yet the loss sees the whole batch's logits. Adding
-    up gradients instead would change Dice, which is no sum over images.
-    """
-
-    def __init__(self, model: nn.Module, parts: int) -> None:
-        super().__init__()
-        self.model, self.parts = model, parts
-
-    def forward(self, images: Tensor) -> Tensor:
-        parts = images.tensor_split(self.parts)
-        return torch.cat([recomputed(self.model, part, use_reentrant=False) for part in parts])
-
-
-class Step:
+class TrainStep:
     """Trains `model` on a batch and returns the loss. It never waits for the device."""
 
-    def __init__(self, model: nn.Module, rung: Rung, group: Group, moments: Tensors) -> None:
-        candidate, parts = rung.candidate, rung.micro_batches
+    def __init__(
+        self, model: nn.Module, candidate: Candidate, group: ProcessGroup, moments: Tensors
+    ) -> None:
         self._group = group
-        self._forward = group.parallel(MicroBatched(model, parts) if parts > 1 else model)
+        self._forward = group.parallel(model)
         self._loss = build_loss(candidate, group.total)
         matrices = matrices_of(model) if candidate.optimizer == "muon" else []
         self._muon, taken = Muon(matrices, candidate.weight_decay), set(matrices)

@@ -1,43 +1,41 @@
 """From a checked data set and the run's settings to what every trial shares."""
 
-from collections.abc import Callable
-
 import numpy as np
 
+from spaces.catalog.metrics import METRICS
 from spaces.errors import UserError
-from spaces.metrics import METRICS
 from spaces.settings import Settings
 from trainables.data.cache.build import Cache
 from trainables.data.dataset import Dataset
-from trainables.data.split import assign_folds
-from trainables.data.survey import Survey
+from trainables.data.profile import DataProfile
+from trainables.data.splits.assignment import assign_folds
 from trainables.metrics.scoring import Truth, score
 from trainables.training.work import Fold, Task
 
 
 def make_task(
-    cache: Cache, survey: Survey, settings: Settings, thin: tuple[int, bool]
+    cache: Cache, profile: DataProfile, settings: Settings, thin: tuple[int, bool]
 ) -> tuple[Task, tuple[str, ...]]:
     """The task and the objectives. `thin` is the thin width, and whether enough is that thin."""
     dataset, arrays, (width, thin_enough) = cache.dataset, cache.build().arrays, thin
     objectives = settings.objectives(thin_enough)
-    judged = [name for name in objectives if name in METRICS]
+    optimised = [name for name in objectives if name in METRICS]
     task = Task(
         arrays,
         folds=_folds(dataset, settings),
         test=dataset.indices("test"),
         metrics=settings.reported_metrics,
         rung_metrics=tuple(
-            name for name in settings.reported_metrics if METRICS[name].cheap or name in judged
+            name for name in settings.reported_metrics if METRICS[name].cheap or name in optimised
         ),
-        photo_shape=survey.photo_shape,
+        photo_shape=profile.photo_shape,
         thin_width=width,
         own_grid=settings.eval_size == "trial",
         seed=settings.seed,
-        foreground_share=survey.foreground_share,
-        has_up=survey.has_up,
+        foreground_share=profile.foreground_share,
+        has_up=profile.has_up,
     )
-    for name in judged:
+    for name in optimised:
         truths = (Truth(*arrays.truth(index), width) for index in task.folds[0].val)
         if all(score(truth, truth.foreground, [name])[name] is None for truth in truths):
             raise UserError(
@@ -47,21 +45,18 @@ def make_task(
     return task, objectives
 
 
-def thin_width_of(
-    survey: Survey, settings: Settings, say: Callable[[str], None]
-) -> tuple[int, bool]:
-    """The thin width, and whether enough is that thin for `ts_iou` to be a default objective."""
+def thin_width_of(profile: DataProfile, settings: Settings) -> tuple[tuple[int, bool], list[str]]:
+    """The thin width, whether enough is that thin for `ts_iou` to be an objective, and notes."""
     if settings.thin_width != "auto":
-        return settings.thin_width, True
-    width, thin_enough = survey.thin_width()
-    say(
-        f"Thin width: {width} pixels, at which {survey.thin_share(width):.0%} of the foreground "
+        return (settings.thin_width, True), []
+    width, thin_enough = profile.thin_width()
+    return (width, thin_enough), [
+        f"Thin width: {width} pixels, at which {profile.thin_share(width):.0%} of the foreground "
         "is thin."
         if thin_enough
         else f"The foreground is mostly blobs, so ts_iou (at {width} pixels) is reported but is no "
         "part of --objective pareto."
-    )
-    return width, thin_enough
+    ]
 
 
 def _folds(dataset: Dataset, settings: Settings) -> tuple[Fold, ...]:

@@ -11,14 +11,14 @@ import torch
 from torch import Tensor
 
 from spaces.candidate import resized_shape
-from trainables.data.parallel import in_threads
+from trainables.data.photos.resize import to_grid
 from trainables.inference.tiles import photo_logits
-from trainables.losses import build_loss
-from trainables.metrics.grid import to_grid
+from trainables.losses.terms import build_loss
 from trainables.metrics.scoring import Scores, Truth, score
 from trainables.metrics.thresholds import recall_curve
-from trainables.training.loop import Loop
-from trainables.training.norms import window
+from trainables.parallel import threaded_map
+from trainables.training.batch_norm import recalibrated, window
+from trainables.training.trainer import Trainer
 
 LOGIT_BINS = 128
 LOGIT_LIMIT = 16
@@ -36,21 +36,21 @@ class Validation:
     images: list[Scores]
 
 
-def validate(loop: Loop, names: Sequence[str], parts: int) -> Validation:
+def validate(trainer: Trainer, names: Sequence[str]) -> Validation:
     """The figures of one epoch. `images` has the metrics `names` for the fold's fixed part.
 
     Squares are cheap, so their loss is that of all the validation photos.
     """
-    fold = loop.task.folds[loop.state.fold]
-    scored = loop.task.part_of(fold.val)
-    indices = scored if loop.candidate.scale else fold.val
-    loss_of, device = build_loss(loop.candidate), loop.group.device
+    fold = trainer.task.folds[trainer.state.fold]
+    scored = trainer.task.validation_subset(fold.val)
+    indices = scored if trainer.candidate.scale else fold.val
+    loss_of, device = build_loss(trainer.candidate), trainer.group.device
     loss = torch.zeros((), device=device, dtype=torch.float64)
     shares = torch.zeros(2, LOGIT_BINS, device=device, dtype=torch.float64)
 
-    def tallied() -> Iterator[tuple[np.ndarray, Tensor]]:
-        for chunk, logits in _predictions(loop, indices, parts, exact=False):
-            target, valid, skeleton = loop.batches.truth(chunk)
+    def accumulated() -> Iterator[tuple[np.ndarray, Tensor]]:
+        for chunk, logits in _predictions(trainer, indices, exact=False):
+            target, valid, skeleton = trainer.batches.truth(chunk)
             loss.add_(loss_of(logits[:, None], target, valid, skeleton) * len(chunk))
             true = target * valid
             bins = (logits.nan_to_num() + LOGIT_LIMIT) * (LOGIT_BINS / 2 / LOGIT_LIMIT)
@@ -61,86 +61,89 @@ def validate(loop: Loop, names: Sequence[str], parts: int) -> Validation:
                 kept = np.isin(chunk, scored)
                 yield chunk[kept], logits[torch.from_numpy(kept)]
 
-    images = _on_grid(loop, tallied(), lambda truth, grid: score(truth, grid > 0, names))
-    mean_loss = loop.group.total(loss).item() / len(indices)
-    hits, false_alarms = loop.group.total(shares).flip(1).cumsum(1)
+    images = _on_grid(trainer, accumulated(), lambda truth, grid: score(truth, grid > 0, names))
+    mean_loss = trainer.group.total(loss).item() / len(indices)
+    hits, false_alarms = trainer.group.total(shares).flip(1).cumsum(1)
     swept_iou = (hits / (hits[-1] + false_alarms).clamp(min=1e-9)).max().item()
     return Validation(mean_loss, swept_iou, images)
 
 
-def judge(loop: Loop, names: Sequence[str], parts: int) -> Validation:
+def validate_recalibrated(trainer: Trainer, names: Sequence[str]) -> Validation:
     """`validate` for a trial that is halfway, with BatchNorm's statistics measured anew.
 
     Even those of the last steps are stale enough to halve an early IoU. The loss still uses them,
-    since it chooses the best epoch, which must not depend on where a trial was judged.
+    since it chooses the best epoch, which must not depend on where its rungs end.
     """
-    loss, task, group = validate(loop, (), parts).loss, loop.task, loop.group
-    steps, rng = window(loop.steps), np.random.default_rng(task.seed)
-    batch = loop.batches.stream(task.folds[loop.state.fold].train, steps, rng, plain=True)
+    loss, task, group = validate(trainer, ()).loss, trainer.task, trainer.group
+    steps, rng = window(trainer.steps), np.random.default_rng(task.seed)
+    batch = trainer.batches.stream(task.folds[trainer.state.fold].train, steps, rng, plain=True)
     pieces = (
         piece
         for step in range(steps)
-        for piece in batch(step, slice(None)).images.tensor_split(parts * group.size)
+        for piece in batch(step, slice(None)).images.tensor_split(group.size)
     )
-    with loop.norms.measured_on(pieces, group.precision()):
-        return replace(validate(loop, names, parts), loss=loss)
+    with recalibrated(trainer.forward, pieces, group.precision()):
+        return replace(validate(trainer, names), loss=loss)
 
 
-def score_images(
-    loop: Loop, indices: np.ndarray, parts: int
-) -> tuple[list[Scores], list[float] | None]:
+def score_images(trainer: Trainer, indices: np.ndarray) -> tuple[list[Scores], list[float] | None]:
     """Every metric for each image, in float32 as in prediction, and the mean recall curve."""
     results = _on_grid(
-        loop,
-        _predictions(loop, indices, parts, exact=True),
-        lambda truth, grid: (score(truth, grid > 0, loop.task.metrics), recall_curve(grid, truth)),
+        trainer,
+        _predictions(trainer, indices, exact=True),
+        lambda truth, grid: (
+            score(truth, grid > 0, trainer.task.metrics),
+            recall_curve(grid, truth),
+        ),
     )
     curves = [curve for _, curve in results if curve is not None]
     return [scores for scores, _ in results], np.mean(curves, axis=0).tolist() if curves else None
 
 
-def latency_ms(loop: Loop) -> float:
+def latency_ms(trainer: Trainer) -> float:
     """The median time of a float32 pass over one photo of the median size, on this device."""
-    candidate, group = loop.candidate, loop.group
-    shape = resized_shape(loop.task.photo_shape, candidate.size)
-    pixels = np.resize(loop.batches.photos[0], (1, *shape, 3))
+    candidate, group = trainer.candidate, trainer.group
+    shape = resized_shape(trainer.task.photo_shape, candidate.size)
+    pixels = np.resize(trainer.batches.photos[0], (1, *shape, 3))
     times: list[float] = []
-    loop.model.eval()
+    trainer.model.eval()
     while len(times) < LATENCY_RUNS and sum(times) < LATENCY_SECONDS:
         started = time.perf_counter()
         with group.precision(exact=True):
-            photo_logits(loop.model, candidate, pixels, group.device).cpu()
+            photo_logits(trainer.model, candidate, pixels, group.device).cpu()
         times.append(time.perf_counter() - started)
     return 1000 * statistics.median(times[len(times) // 3 :])  # The first ones warm up.
 
 
 def _predictions(
-    loop: Loop, indices: np.ndarray, parts: int, exact: bool
+    trainer: Trainer, indices: np.ndarray, exact: bool
 ) -> Iterator[tuple[np.ndarray, Tensor]]:
     """This rank's share of the batches, with their logits. They are the same for any ranks."""
-    group, candidate = loop.group, loop.candidate
+    group, candidate = trainer.group, trainer.candidate
     size = 1 if candidate.scale else candidate.batch_size  # Only squares are all of one shape.
     chunks = [indices[start : start + size] for start in range(0, len(indices), size)]
     first, last = (len(chunks) * rank // group.size for rank in (group.rank, group.rank + 1))
-    loop.model.eval()
+    trainer.model.eval()
     for chunk in chunks[first:last]:
-        pixels = np.stack([loop.batches.photos[index] for index in chunk])
-        pieces = np.array_split(pixels, min(parts * group.size, len(chunk)))
+        pixels = np.stack([trainer.batches.photos[index] for index in chunk])
+        pieces = np.array_split(pixels, min(group.size, len(chunk)))
         with group.precision(exact):
-            logits = [photo_logits(loop.model, candidate, piece, group.device) for piece in pieces]
+            logits = [
+                photo_logits(trainer.forward, candidate, piece, group.device) for piece in pieces
+            ]
         yield chunk, torch.cat(logits)
 
 
 def _on_grid(
-    loop: Loop,
+    trainer: Trainer,
     predictions: Iterable[tuple[np.ndarray, Tensor]],
     measure: Callable[[Truth, np.ndarray], Result],
 ) -> list[Result]:
     """`measure` of each photo's truth and logits on the scored grid, from all the ranks."""
-    size = loop.candidate.size if loop.task.own_grid else None
+    size = trainer.candidate.size if trainer.task.own_grid else None
 
     def measured(photo: tuple[int, np.ndarray]) -> Result:
-        truth = loop.task.truth(photo[0], size)
+        truth = trainer.task.truth(photo[0], size)
         return measure(truth, to_grid(photo[1], truth.shape))
 
     photos = (
@@ -148,4 +151,4 @@ def _on_grid(
         for chunk, logits in predictions
         for photo in zip(chunk.tolist(), logits.cpu().numpy(), strict=True)
     )
-    return loop.group.gather(list(in_threads(measured, photos, torch.get_num_threads())))
+    return trainer.group.gather(list(threaded_map(measured, photos, torch.get_num_threads())))

@@ -11,7 +11,7 @@ from spaces.candidate import Candidate, Size
 from trainables.data.cache.arrays import Arrays
 from trainables.metrics.scoring import Scores, Truth
 
-PART_PIXELS = 16e6  # Of the validation photos that score a trial before its end.
+SUBSET_PIXELS = 16e6  # Of the validation photos that score a trial before its end.
 KEPT_TRUTH_PIXELS = 500e6  # With its skeleton and other forms, a mask takes about a byte a pixel.
 
 
@@ -53,9 +53,9 @@ class Task:
             self._truths[index, size] = truth
         return truth
 
-    def part_of(self, val: np.ndarray) -> np.ndarray:
+    def validation_subset(self, val: np.ndarray) -> np.ndarray:
         """The validation photos that score every trial before its end: all, if they are small."""
-        wanted = max(int(PART_PIXELS / prod(self.photo_shape)), ceil(sqrt(len(val))))
+        wanted = max(int(SUBSET_PIXELS / prod(self.photo_shape)), ceil(sqrt(len(val))))
         if wanted < len(val) and len(marked := self.arrays.with_foreground(val)):
             val = marked  # A few empty masks would rank the models that find nothing first.
         count = min(wanted, len(val))
@@ -95,7 +95,7 @@ class Rung:
 
 
 @dataclass(frozen=True)
-class Final:
+class FinalScores:
     """A finished trial. `columns` has its val_ and test_ figures."""
 
     columns: Scores
@@ -105,11 +105,11 @@ class Final:
 
 
 @dataclass(frozen=True)
-class Outcome:
+class RungResult:
     trained: int  # Whole epochs of the first fold.
     seconds: float
     curve: list[dict[str, Any]] = field(default_factory=list)  # A row for each new epoch.
-    final: Final | None = None
+    final: FinalScores | None = None
     validation_seconds: float = 0.0  # The part of `seconds` that went into scoring.
     micro_batches: int = 1
     gpu_mb: float | None = None  # The device's size.

@@ -16,7 +16,7 @@ from tests.trainables.models.cases import listed_pairs, tiny
 from trainables.data.demo import write_demo
 from trainables.metrics.thresholds import THRESHOLDS
 from trainables.models.build import build_model
-from trainables.saved import ModelCard, save_model
+from trainables.models.saved import ModelCard, save_model
 
 
 def segfront(*arguments):

@@ -12,10 +12,10 @@ from search.cli.main import main
 from search.results.folder import load_run
 from spaces.candidate import Architecture
 from trainables.data.demo import write_demo
+from trainables.inference.predictor import Predictor
 from trainables.metrics.scoring import Truth, mean_scores, score
 from trainables.metrics.thresholds import recall_curve
-from trainables.predict import Predictor
-from trainables.saved import ModelCard, save_model
+from trainables.models.saved import ModelCard, save_model
 
 INDEX = Architecture("exg", resolution=64)
 

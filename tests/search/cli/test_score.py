@@ -6,7 +6,7 @@ from click.testing import CliRunner
 from PIL import Image
 
 from search.cli.main import main
-from spaces.metrics import METRICS
+from spaces.catalog.metrics import METRICS
 from tests.trainables.metrics.test_scoring import CASES, drawn
 from trainables.data.demo import draw_tree
 from trainables.metrics.definitions import DEFINITIONS

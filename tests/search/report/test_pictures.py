@@ -61,8 +61,10 @@ def test_cross_validated_run_shows_photos_that_no_model_trained_on(striped):
 
 
 def test_cases_include_the_image_that_only_one_model_fails():
-    merits = {f"{i}": {1: i / 10, 2: i / 10} for i in range(1, 10)} | {"odd": {1: 0.9, 2: 0.05}}
-    assert list(choose_cases(merits, [1, 2]).items()) == [
+    signed_values = {f"{i}": {1: i / 10, 2: i / 10} for i in range(1, 10)} | {
+        "odd": {1: 0.9, 2: 0.05}
+    }
+    assert list(choose_cases(signed_values, [1, 2]).items()) == [
         ("9", "Best"),
         ("5", "Typical"),
         ("odd", "Worst for #2"),

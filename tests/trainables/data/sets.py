@@ -13,10 +13,6 @@ from trainables.data.demo import draw_tree
 COUNT = 6
 
 
-def quiet(_message):
-    pass
-
-
 @cache
 def tree(index):
     """A photo that is not square, and its boolean mask."""
@@ -45,13 +41,13 @@ def write(root, images="images/t{}.png", masks="masks/t{}.png", indices=range(CO
 
 
 def load(root=None, **options):
-    return load_dataset(DataOptions(root, **options), quiet)
+    return load_dataset(DataOptions(root, **options))
 
 
 def arrays_of(root, **options):
     """The photos and masks at one resolution, and the truth at full size."""
     dataset = load(root, **options)
-    arrays = Cache(dataset, None, quiet).build([32]).arrays
+    arrays = Cache(dataset, None).build([32]).arrays
     truths = [arrays.truth(index)[0] for index in range(len(dataset.pairs))]
     return arrays.images(32), arrays.masks(32), np.array(truths)
 

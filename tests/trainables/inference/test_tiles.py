@@ -9,11 +9,11 @@ from torch import nn
 
 from spaces.candidate import Architecture
 from trainables.data.demo import draw_tree
-from trainables.data.photos import read_photo
+from trainables.data.photos.decoding import read_photo
+from trainables.inference.predictor import Predictor
 from trainables.inference.tiles import photo_logits
 from trainables.models.build import build_model
-from trainables.predict import Predictor
-from trainables.saved import ModelCard
+from trainables.models.saved import ModelCard
 
 TWIG = Architecture("twig", scale=0.5, depth=3, decoder_width=0.5)
 TREE = draw_tree(640, np.random.default_rng(0))[0][:611, :533]

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
+from spaces.catalog.metrics import METRICS, PAPER_SCRIPT, STANDARD
 from spaces.errors import UserError
-from spaces.metrics import METRICS, PAPER_SCRIPT, STANDARD
 from tests.trainables.metrics.literal import literal_scores
 from trainables.metrics.definitions import DEFINITIONS
 from trainables.metrics.scoring import Truth, add_metric, mean_scores, score

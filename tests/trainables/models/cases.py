@@ -2,10 +2,10 @@
 
 import pytest
 
-from spaces.backbones import BACKBONES
 from spaces.candidate import NO_BACKBONE, Architecture
-from spaces.heads import HEADS
-from spaces.pairs import why_not
+from spaces.catalog.backbones import BACKBONES
+from spaces.catalog.compatibility import why_not
+from spaces.catalog.heads import HEADS
 
 
 def tiny(head, backbone=NO_BACKBONE, resolution=64):

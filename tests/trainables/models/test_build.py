@@ -2,15 +2,15 @@ import pytest
 import torch
 from segmentation_models_pytorch import create_model
 
-from spaces.backbones import BACKBONES
 from spaces.candidate import Architecture
+from spaces.catalog.backbones import BACKBONES
+from spaces.catalog.compatibility import smallest_batch
+from spaces.catalog.heads import HEADS
 from spaces.errors import UserError
-from spaces.heads import HEADS
-from spaces.pairs import smallest_batch
 from tests.trainables.models.cases import listed_pairs, tiny, with_slow_marks
-from trainables.models.build import build_model, start_at_share
+from trainables.models.build import build_model, init_output_bias
+from trainables.models.meta_device import shapes_only
 from trainables.models.network import check_backbone
-from trainables.models.shapes import shapes_only
 
 QUICK = [
     "unet/resnet18", "unetplusplus/mit_b0", "deeplabv3/mobilenetv2", "deeplabv3plus/levit_128s",
@@ -97,7 +97,7 @@ def test_segnet_unpools_as_torch_does():
 def test_new_model_starts_near_the_foreground_share(share, start):
     torch.manual_seed(0)
     model = build_model(tiny("pspnet", "mobilenetv3_small"), pretrained=False).eval()
-    start_at_share(model, share)
+    init_output_bias(model, share)
     grey = model.mean.expand(1, 3, 64, 64)
     assert model(grey).sigmoid().mean().item() == pytest.approx(start, rel=0.05)
 

@@ -9,21 +9,21 @@ import torch
 from safetensors.torch import load_file
 
 from benchmarks.tasks import task_of
-from spaces.backbones import BACKBONES
 from spaces.candidate import Candidate
-from spaces.heads import HEADS
+from spaces.catalog.backbones import BACKBONES
+from spaces.catalog.heads import HEADS
 from tests import tiny
-from trainables.models.flops import count
-from trainables.predict import Predictor
-from trainables.training import loop
-from trainables.training.group import Group
-from trainables.training.memory import CONTEXT_MB, estimate_mb, within_memory
+from trainables.inference.predictor import Predictor
+from trainables.models.cost.flops import count
+from trainables.training import trainer
+from trainables.training.distributed import ProcessGroup
+from trainables.training.memory import CONTEXT_MB, estimate_mb, retry_out_of_memory
 from trainables.training.rung import train_rung
 from trainables.training.work import Rung
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
-GPU = Group(torch.device("cuda", 0))
-EXACT = Group(GPU.device, float32=True)
+GPU = ProcessGroup(torch.device("cuda", 0))
+EXACT = ProcessGroup(GPU.device, float32=True)
 PAIRS = [
     *(("unet", backbone) for backbone in BACKBONES),
     *(
@@ -41,7 +41,7 @@ def task(trees):
 
 def train(task, candidate, path, group=GPU):
     rung = Rung(0, candidate, candidate.epochs, None, path)
-    return within_memory(partial(train_rung, task, group=group), rung)
+    return retry_out_of_memory(partial(train_rung, task, group=group), rung)
 
 
 def peak_mb(action):
@@ -54,11 +54,11 @@ def peak_mb(action):
 
 @pytest.mark.parametrize("topology", ["none", "cl_dice", "skeleton_recall"])
 def test_the_losses_are_those_of_the_cpu(task, tmp_path, monkeypatch, topology):
-    monkeypatch.setattr(loop, "build_model", tiny.plain_network)
+    monkeypatch.setattr(trainer, "build_model", tiny.plain_network)
     candidate = tiny.candidate(epochs=3, learning_rate=0.01, topology_loss=topology)
     on_gpu, on_cpu = (
         [row["train_loss"] for row in train(task, candidate, tmp_path / "model", group).curve]
-        for group in (EXACT, Group(torch.device("cpu"), float32=True))
+        for group in (EXACT, ProcessGroup(torch.device("cpu"), float32=True))
     )
     assert on_gpu == pytest.approx(on_cpu, rel=0.01)
 
@@ -78,7 +78,7 @@ def test_every_head_and_backbone_learns(task, tmp_path, head, backbone):
 
 
 def test_a_continued_trial_trains_the_weights_of_an_unbroken_one(task, tmp_path, monkeypatch):
-    monkeypatch.setattr(loop, "build_model", tiny.plain_network)
+    monkeypatch.setattr(trainer, "build_model", tiny.plain_network)
     candidate = tiny.candidate(epochs=3, learning_rate=0.01)
     train(task, candidate, tmp_path / "whole", EXACT)
     train_rung(task, Rung(0, candidate, 1, None, tmp_path / "first"), EXACT)

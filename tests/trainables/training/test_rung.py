@@ -8,14 +8,14 @@ from safetensors.torch import load_file
 
 from spaces.errors import SegfrontError
 from tests import tiny
-from trainables.predict import Predictor
-from trainables.training import loop
-from trainables.training.group import Group
-from trainables.training.memory import within_memory
+from trainables.inference.predictor import Predictor
+from trainables.training import trainer
+from trainables.training.distributed import ProcessGroup
+from trainables.training.memory import retry_out_of_memory
 from trainables.training.rung import train_rung
 from trainables.training.work import Rung
 
-EXACT = Group(torch.device("cpu"), float32=True)
+EXACT = ProcessGroup(torch.device("cpu"), float32=True)
 
 
 @pytest.fixture(scope="module")
@@ -70,16 +70,16 @@ def test_a_halfway_score_does_not_depend_on_stale_statistics(task, tmp_path, mon
                 buffer *= 100
         return ended
 
-    usual, real = halfway(), loop.Loop.train_epoch
-    monkeypatch.setattr(loop.Loop, "train_epoch", spoiling)
+    usual, real = halfway(), trainer.Trainer.train_epoch
+    monkeypatch.setattr(trainer.Trainer, "train_epoch", spoiling)
     spoiled = halfway()
     assert spoiled["val_loss"] != usual["val_loss"]
     assert spoiled["val_swept_iou"] == usual["val_swept_iou"]
 
 
 def test_early_stopping_keeps_the_weights_of_the_best_epoch(task, tmp_path, monkeypatch):
-    losses, real = iter([0.5, 0.3, 0.4, 0.35, 0.1]), loop.Loop.end_epoch
-    monkeypatch.setattr(loop.Loop, "end_epoch", lambda self, _: real(self, next(losses)))
+    losses, real = iter([0.5, 0.3, 0.4, 0.35, 0.1]), trainer.Trainer.end_epoch
+    monkeypatch.setattr(trainer.Trainer, "end_epoch", lambda self, _: real(self, next(losses)))
     candidate = tiny.candidate(epochs=9, patience=2)
     outcome, _, model, _ = in_pieces(task, candidate, tmp_path, (2, 3, 9))
     assert outcome.trained == 4
@@ -93,7 +93,7 @@ def test_a_diverging_trial_fails_with_its_reason(task, tmp_path):
 
 
 def test_micro_batches_train_as_the_whole_batch_does(task, tmp_path, monkeypatch):
-    monkeypatch.setattr(loop, "build_model", tiny.plain_network)
+    monkeypatch.setattr(trainer, "build_model", tiny.plain_network)
     candidate = tiny.candidate(batch_size=6, topology_loss="cl_dice")
     for parts in (1, 4):
         train_rung(task, whole(candidate, tmp_path / str(parts), micro_batches=parts), EXACT)
@@ -111,9 +111,9 @@ def test_running_out_of_memory_retries_with_micro_batches(task, tmp_path, monkey
         network.register_forward_pre_hook(allocate)
         return network
 
-    monkeypatch.setattr(loop, "build_model", greedy)
+    monkeypatch.setattr(trainer, "build_model", greedy)
     attempt = partial(
-        within_memory,
+        retry_out_of_memory,
         partial(train_rung, task),
         whole(tiny.candidate(batch_size=8), tmp_path / "m"),
     )

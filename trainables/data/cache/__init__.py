@@ -1,1 +1,1 @@
-"""Decoded photos and masks on disk, and what is known about the files they came from."""
+"""Decoded arrays on disk, and facts about their files. Imports the rest of `data`."""

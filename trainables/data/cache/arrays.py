@@ -9,7 +9,7 @@ import numpy as np
 
 from spaces.candidate import Size, resized_shape
 from trainables.data.cache.store import array_name
-from trainables.data.resize import grid_size
+from trainables.data.photos.resize import grid_size
 from trainables.files import cache_folder
 
 POINTS = 1024  # Foreground pixels that are kept of each mask, to place crops on.

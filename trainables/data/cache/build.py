@@ -19,11 +19,11 @@ from trainables.data.cache.store import (
     writing,
 )
 from trainables.data.dataset import Dataset
-from trainables.data.parallel import Say, each
-from trainables.data.photos import read_photo
-from trainables.data.resize import Pyramid, on_grid
-from trainables.data.samples import Sample, painted
+from trainables.data.photos.decoding import read_photo
+from trainables.data.photos.resize import Pyramid, on_grid
+from trainables.data.samples import Sample, decode_mask
 from trainables.files import cache_folder
+from trainables.parallel import map_with_progress
 
 
 class Cache:
@@ -32,8 +32,8 @@ class Cache:
     With no `eval_size`, the truth keeps its full size.
     """
 
-    def __init__(self, dataset: Dataset, eval_size: int | None, say: Say) -> None:
-        self.dataset, self._say, self._pins = dataset, say, Pins()
+    def __init__(self, dataset: Dataset, eval_size: int | None) -> None:
+        self.dataset, self._pins = dataset, Pins()
         samples = dataset.samples
         masks = [[sample.mask.digest, sample.mask_turn] for sample in samples]
         self.arrays = Arrays(
@@ -81,7 +81,7 @@ class Cache:
 
         files = dict(item for size in sizes for item in self.arrays.photo_file(size).items())
         with writing(files) as append:
-            for made in each(rows, samples, "Caching photos", self._say):
+            for made in map_with_progress(rows, samples, "Caching photos"):
                 append(made)
         for size, (name, total) in zip(sizes, files.items(), strict=True):
             starts = 3 * np.cumsum([0, *self.arrays.resized(size).prod(axis=1)[:-1]])
@@ -92,7 +92,7 @@ class Cache:
         arrays = self.arrays
 
         def rows(sample: Sample) -> list[np.ndarray]:
-            foreground, ignored = painted(sample, self.dataset.reading, index)
+            foreground, ignored = decode_mask(sample, self.dataset.reading, index)
             if ignored is None and arrays.planes > 1:
                 ignored = np.zeros_like(foreground)
             planes = [foreground] if ignored is None else [foreground, ~ignored]
@@ -107,7 +107,7 @@ class Cache:
 
         files = dict(item for size in sizes for item in arrays.mask_file(size).items())
         with writing(files | (arrays.truth_files() if with_truth else {})) as append:
-            for made in each(rows, self.dataset.samples, "Caching masks", self._say):
+            for made in map_with_progress(rows, self.dataset.samples, "Caching masks"):
                 append(made)
 
 

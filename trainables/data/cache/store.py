@@ -14,7 +14,7 @@ import numpy as np
 
 from spaces.errors import UserError
 from trainables.data.cache.index import FOLDER
-from trainables.files import cache_folder, replacing
+from trainables.files import atomic_write, cache_folder
 
 Files = Mapping[str, int]  # The bytes of each file, by its name relative to the cache folder.
 
@@ -77,7 +77,7 @@ def writing(files: Files) -> Iterator[Callable[[Iterable[np.ndarray]], None]]:
     """Yield a function that appends a row to each file. They appear when the block succeeds."""
     make_room(sum(files.values()))
     with ExitStack() as stack:
-        partials = [stack.enter_context(replacing(cache_folder() / name)) for name in files]
+        partials = [stack.enter_context(atomic_write(cache_folder() / name)) for name in files]
         opened = [stack.enter_context(partial.open("wb")) for partial in partials]
 
         def append(rows: Iterable[np.ndarray]) -> None:

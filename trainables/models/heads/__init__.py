@@ -1,1 +1,1 @@
-"""Networks that need no backbone."""
+"""Decoders, and networks that need no backbone. Imports no backbone."""

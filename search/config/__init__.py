@@ -1,0 +1,1 @@
+"""From the options to a checked `RunConfig`. Imports `execution` and `trainables`."""

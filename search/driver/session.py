@@ -1,0 +1,227 @@
+"""One start of a search, from the options to the report."""
+
+import logging
+import sys
+import time
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout, suppress
+from functools import partial
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import optuna
+
+from search.config.request import read_request
+from search.config.run_config import RunConfig, fetch_pretrained, prepare
+from search.driver.monitor import Monitor
+from search.driver.problem import SegmentationProblem
+from search.driver.view import ProgressView
+from search.execution.hardware import local_gpus
+from search.execution.interrupts import interruptible
+from search.execution.launcher import connected, usable_cpus
+from search.execution.resources import Nodes, ResourcePolicy
+from search.results.folder import Run, load_run
+from search.scheduling.scheduler import AllFailed, Clock, Scheduler
+from search.scheduling.trials import State, Trial
+from search.store import run_folder
+from search.store.study import StudyStore
+from search.terminal import logging_to
+from spaces.errors import SegfrontError, UserError
+from spaces.keys import candidate_of
+from spaces.settings import Settings
+from trainables.files import cache_folder
+from trainables.plugins import ADDED
+from trainables.training.work import Rung, RungResult, Task
+
+logger = logging.getLogger(__name__)
+
+StandIn = Callable[[Task, Rung], RungResult]
+RESUME = "Everything that was saved is kept; the same command resumes the run."
+
+
+def run(
+    data: str | PathLike[str] | None = None,
+    *,
+    space: str | PathLike[str] | None = None,
+    objective: str | list[str] | None = None,
+    trials: int | None = None,
+    time: str | float | None = None,
+    max_gflops: float | None = None,
+    out: str | PathLike[str] | None = None,
+    quiet: bool = False,
+    **options: Any,
+) -> Run:
+    """Search, or resume the search in `out`, and return its results.
+
+    Every flag of `segfront run` is a keyword of the same name. `time` is in seconds, or a text
+    such as "90m". A mistake in the options or the data raises `UserError`.
+    """
+    options |= {"data": data, "space": space, "objective": objective, "trials": trials}
+    options |= {"time": time, "max_gflops": max_gflops, "out": out}
+    return search(options, ProgressView(sys.stderr, quiet))
+
+
+def search(options: dict[str, Any], view: ProgressView, stand_in: StandIn | None = None) -> Run:
+    started = time.monotonic()
+    with ExitStack() as stack:
+        check_interrupt = stack.enter_context(interruptible())
+        stack.enter_context(_quiet_optuna())
+        stack.enter_context(logging_to(view.say))
+        request = read_request(options)
+        _check_this_machine(request.settings)
+        folder = request.out
+        run_folder.check_usable(folder)
+        config = prepare(run_folder.with_stored_defaults(request))
+        stack.callback(config.cache.close)
+        stack.enter_context(run_folder.locked(folder))
+        store = open_store(config)
+        clock = Clock(started - store.study.user_attrs.get("seconds", 0.0), config.settings.time)
+        monitor = Monitor(config, store, clock, view)
+        config = fetch_pretrained(config)
+        resuming = f"Resuming after {len(store.trials)} trials" if store.trials else "Searching"
+        logger.info(f"{resuming} for the front of {', '.join(config.objectives)}, in {folder}.")
+        try:
+            with _printing_to(folder / "run.log", view):
+                scheduler = make_scheduler(config, store, clock)
+                if scheduler.next_trial(slots=1):
+                    with connected(config.settings.address), view.live():
+                        _train(config, scheduler, store, monitor, check_interrupt, stand_in)
+                scheduler.close()
+                store.sweep()
+                monitor.close(finished=True)
+        except BaseException as error:
+            with suppress(OSError, SegfrontError):  # The disk may be full.
+                monitor.close(finished=False)
+            if isinstance(error, AllFailed):
+                raise SegfrontError(f"{error}\nThe details are in {folder / 'run.log'}.") from None
+            if isinstance(error, KeyboardInterrupt):
+                raise KeyboardInterrupt(f"Interrupted. {RESUME}") from None
+            if isinstance(error, OSError | SegfrontError) and not isinstance(error, UserError):
+                raise SegfrontError(f"{error}\n{RESUME}") from error
+            raise
+        return _conclude(config, scheduler, store)
+
+
+def open_store(config: RunConfig) -> StudyStore:
+    folder = config.out
+    if not (folder / "study.db").exists():
+        if any(folder.glob("models/*")):
+            raise UserError(
+                f"{folder} has results but no study.db, so it cannot be resumed. "
+                "Choose another --out."
+            )
+        run_folder.write_description(config)  # First, as it marks the folder as a run's.
+    store = StudyStore(folder)
+    if not store.is_blank:
+        run_folder.check_same_run(config, store.study.user_attrs["contents"])
+    run_folder.write_description(config)
+    store.start(config.objectives, config.maximize, run_folder.contents_of(config))
+    return store
+
+
+def make_scheduler(config: RunConfig, store: StudyStore, clock: Clock) -> Scheduler:
+    settings = config.settings
+    scheduler = Scheduler(SegmentationProblem(config), store, clock, settings.trials, settings.seed)
+    if not store.trials:
+        limit = settings.max_gflops
+        within = f" within --max-gflops {limit:g}" if limit else " that can be built"
+        raise UserError(f"The space has no candidate{within}.")
+    return scheduler
+
+
+def start_rung(config: RunConfig, store: StudyStore, scheduler: Scheduler, trial: Trial) -> Rung:
+    """The next rung of a queued trial, with its arrays in the cache."""
+    candidate = candidate_of(trial.params)
+    config.cache.build([candidate.size])
+    return Rung(
+        trial.trial_id,
+        candidate,
+        stop_epoch=scheduler.start(trial),
+        source=store.checkpoint_of(trial),
+        target=store.new_checkpoint(trial),
+        seconds=min(config.settings.save_every, scheduler.clock.left),
+        micro_batches=trial.progress.micro_batches,
+    )
+
+
+def _train(
+    config: RunConfig,
+    scheduler: Scheduler,
+    store: StudyStore,
+    monitor: Monitor,
+    check_interrupt: Callable[[], None],
+    stand_in: StandIn | None,
+) -> None:
+    import ray
+
+    from search.execution.dispatch import RungSearcher, run_rungs
+    from search.execution.transfer import HeadNode
+    from search.execution.worker import WorkerConfig
+
+    start = partial(start_rung, config, store, scheduler)
+    searcher = RungSearcher(scheduler, start, config.settings)
+    logger.info(f"Training on {searcher.hardware}.")
+    head_node = HeadNode(ray.get_runtime_context().get_node_id(), cache_folder())
+
+    def tick() -> None:
+        check_interrupt()
+        monitor.tick(searcher.jobs.values(), searcher.waiting_for)
+
+    workers = WorkerConfig(config.task, head_node, dict(ADDED), stand_in)
+    run_rungs(searcher, workers, scheduler.clock, tick)
+
+
+def _conclude(config: RunConfig, scheduler: Scheduler, store: StudyStore) -> Run:
+    from search.report.page import write_report
+
+    result = load_run(config.out)
+    if scheduler.exhausted and config.settings.sampler != "grid":
+        logger.info(f"The space has no further candidate after these {len(store.trials)}.")
+    write_report(result)
+    if all(trial.state is State.FAILED for trial in store.trials):
+        raise SegfrontError(
+            f"{AllFailed(store.trials)}\nThe details are in {config.out / 'run.log'}."
+        )
+    if not len(result.pareto):
+        raise SegfrontError(
+            f"No trial completed; `segfront status {result.path}` shows how they stand. "
+            "A larger --time or --trials continues the run."
+        )
+    return result
+
+
+def _check_this_machine(settings: Settings) -> None:
+    """Refuse, before Ray starts, a trial that a private Ray could never hold."""
+    asked = settings.model_fields_set & {"gpus_per_trial", "workers_per_trial", "cpus_per_worker"}
+    if asked and not settings.address:
+        import ray
+
+        if not ray.is_initialized():
+            gpus = 0 if settings.gpus_per_trial == 0 else local_gpus()
+            ResourcePolicy(settings, [Nodes(usable_cpus(), gpus)])
+
+
+@contextmanager
+def _printing_to(path: Path, view: ProgressView) -> Iterator[None]:
+    """Ray, the workers and the libraries print freely; the view has the real stream."""
+    with (
+        path.open("a", buffering=1, encoding="utf-8") as log,
+        redirect_stdout(log),
+        redirect_stderr(log),
+        logging_to(view.say, details=partial(print, file=log)),
+    ):
+        yield
+
+
+@contextmanager
+def _quiet_optuna() -> Iterator[None]:
+    before = optuna.logging.get_verbosity()
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", optuna.exceptions.ExperimentalWarning)
+            yield
+    finally:
+        optuna.logging.set_verbosity(before)

@@ -1,1 +1,0 @@
-"""Proposing candidates, ranking them and running them on Ray."""

@@ -1,0 +1,238 @@
+"""Running the scheduler's rungs with Ray Tune, one Tune trial for each."""
+
+import logging
+import tempfile
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from ray import tune
+from ray.tune.schedulers import FIFOScheduler
+
+from search.execution.launcher import environment
+from search.execution.resources import ResourcePolicy, Resources, live_nodes, scalable_nodes
+from search.execution.trainable import Failure, RungTrainable, resources_of
+from search.execution.worker import WorkerConfig
+from search.scheduling.scheduler import Clock, Scheduler
+from search.scheduling.trials import Trial
+from spaces.errors import SegfrontError
+from spaces.keys import candidate_of
+from spaces.settings import Settings
+from trainables.training.memory import with_more_micro_batches
+from trainables.training.work import Rung, RungResult
+
+logger = logging.getLogger(__name__)
+
+TUNE_ENVIRONMENT = {
+    "TUNE_MAX_PENDING_TRIALS_PG": "100000",  # The searcher admits the trials.
+    "TUNE_GLOBAL_CHECKPOINT_S": "1e9",  # The study is the record, not Tune's state.
+    "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
+    "TUNE_DISABLE_SIGINT_HANDLER": "1",
+    "TUNE_FORCE_TRIAL_CLEANUP_S": "1",
+}
+GRACE_SECONDS = 3  # For the rungs that the deadline cuts short to save their work.
+NODES_SECONDS = 2  # Between two looks at the cluster.
+PATIENCE_SECONDS = 20  # A rung that has not started by then is shown as waiting for resources.
+
+
+@dataclass
+class Job:
+    """Where a rung is placed, and since when."""
+
+    rung: Rung
+    resources: Resources
+    admitted: float
+    started: float | None = None
+
+
+class RungSearcher(tune.search.Searcher):
+    """Hands Tune a rung whenever the cluster has room for it, in the scheduler's order."""
+
+    def __init__(
+        self, scheduler: Scheduler, start_rung: Callable[[Trial], Rung], settings: Settings
+    ) -> None:
+        super().__init__()
+        self._scheduler, self._start_rung = scheduler, start_rung
+        self.jobs: dict[str, Job] = {}
+        self._ended: list[Callable[[], None]] = []
+        self._idle = False  # The scheduler has no work until the next result.
+        self._scalable = scalable_nodes()
+        self._look_at_cluster()
+        self._policy = ResourcePolicy(settings, self._possible)
+
+    @property
+    def slots(self) -> int:
+        requests = [job.resources for job in self.jobs.values()] or [self._policy.smallest]
+        return max(
+            1, round(len(requests) / sum(resources.share(self._live) for resources in requests))
+        )
+
+    @property
+    def hardware(self) -> str:
+        on_gpus = self._policy.smallest.gpus > 0
+        total = sum(n.count * (n.gpus if on_gpus else n.cpus) for n in self._possible)
+        up_to = "" if self._possible is self._live else "up to "
+        return f"{up_to}{total:g} {'GPU' if on_gpus else 'CPU'}{'s' if total > 1 else ''}"
+
+    @property
+    def waiting_for(self) -> str | None:
+        """What the oldest rung that cannot start is asking for."""
+        late = time.monotonic() - PATIENCE_SECONDS
+        stuck = [job for job in self.jobs.values() if not job.started]
+        stuck = [job for job in stuck if job.admitted < late or job.resources.share(self._live) > 1]
+        return f"trial {stuck[0].rung.trial_id} needs {stuck[0].resources}" if stuck else None
+
+    def suggest(self, trial_id: str) -> dict[str, Any] | str | None:  # type: ignore[override]
+        if time.monotonic() > self._looked + NODES_SECONDS:
+            self._look_at_cluster()
+        if self._idle or not self._has_room(self._policy.smallest):
+            return None
+        trial = self._scheduler.next_trial(self.slots)
+        if trial is None:
+            self._idle = True
+            return None if self.jobs else self.FINISHED
+        resources = self._policy.resources(candidate_of(trial.params), trial.cost)
+        if not self._has_room(resources):
+            return None  # Nothing overtakes it, so a large trial does not starve.
+        rung = self._start_rung(trial)
+        self.jobs[trial_id] = Job(rung, resources, time.monotonic())
+        return {"rung": rung, "resources": resources}
+
+    def on_trial_complete(
+        self, trial_id: str, result: dict[str, Any] | None = None, error: bool = False
+    ) -> None:
+        if result and not error:  # Otherwise `on_trial_lost` follows, with the reason.
+            self._ended.append(partial(self._record, trial_id, result["result"].pop()))
+
+    def on_trial_lost(self, trial_id: str, message: str) -> None:
+        self._ended.append(partial(self._retry, trial_id, message))
+
+    def save(self, checkpoint_path: str) -> None:
+        """Nothing: a search resumes from the study."""
+
+    def settle(self) -> None:
+        """Act on the rungs that ended. In Tune's hooks, an error would be blamed on the trial."""
+        while self._ended:
+            self._ended.pop(0)()
+
+    def _record(self, trial_id: str, outcome: RungResult | Failure) -> None:
+        rung = self._release(trial_id).rung
+        if isinstance(outcome, Failure):
+            logger.debug(f"Trial {rung.trial_id}: {outcome.details}")
+            if outcome.ends_run:
+                raise SegfrontError(
+                    f"A worker could not read or write its files: {outcome.reason}."
+                )
+            self._scheduler.failed(rung.trial_id, outcome.reason)
+        else:
+            if outcome.gpu_mb:
+                self._policy.saw_gpu(outcome.gpu_mb)
+            self._scheduler.trained(rung.trial_id, outcome, rung.target.name)
+
+    def _retry(self, trial_id: str, message: str) -> None:
+        job = self._release(trial_id)
+        rung, reason = job.rung, message.strip().rpartition("\n")[2][:500]
+        if "running low on memory" in message:  # Ray's memory monitor ended the worker.
+            try:
+                rung = with_more_micro_batches(rung, job.resources.workers)
+            except SegfrontError as error:
+                self._scheduler.failed(rung.trial_id, str(error))
+                return
+        self._scheduler.lost(rung.trial_id, reason, micro_batches=rung.micro_batches)
+
+    def _release(self, trial_id: str) -> Job:
+        self._idle = False
+        return self.jobs.pop(trial_id)
+
+    def _look_at_cluster(self) -> None:
+        self._live, self._looked = live_nodes(), time.monotonic()
+        self._possible = max(
+            self._live,
+            self._scalable,
+            key=lambda nodes: [
+                sum(n.count * n.gpus for n in nodes),
+                sum(n.count * n.cpus for n in nodes),
+            ],
+        )
+        self._shares: dict[Resources, float] = {}
+
+    def _share(self, resources: Resources) -> float:
+        if resources not in self._shares:
+            self._shares[resources] = resources.share(self._possible)
+        return self._shares[resources]
+
+    def _has_room(self, resources: Resources) -> bool:
+        if not self.jobs:
+            return True
+        if (
+            sum(self._share(job.resources) for job in self.jobs.values()) + self._share(resources)
+            > 1 + 1e-6
+        ):
+            return False
+        # Free halves of different GPUs add up here but not in Ray, so a larger rung may be pending.
+        pending = {job.resources for job in self.jobs.values() if not job.started}
+        return not any(
+            self._share(other) > self._share(resources) and other.share(self._live) <= 1
+            for other in pending
+        )
+
+
+class _Events(tune.Callback):
+    def __init__(self, searcher: RungSearcher, tick: Callable[[], None]) -> None:
+        self._searcher, self._tick = searcher, tick
+
+    def on_step_end(self, iteration: int, trials: list[Any], **info: Any) -> None:
+        self._searcher.settle()
+        self._tick()
+
+    def on_trial_start(self, iteration: int, trials: list[Any], trial: Any, **info: Any) -> None:
+        self._searcher.jobs[trial.trial_id].started = time.monotonic()
+
+    def on_trial_error(self, iteration: int, trials: list[Any], trial: Any, **info: Any) -> None:
+        self._searcher.on_trial_lost(
+            trial.trial_id, str(trial.get_error() or "no reason was given")
+        )
+
+
+class _InOrder(FIFOScheduler):
+    def choose_trial_to_run(self, tune_controller: Any) -> None:
+        """Tune starts pending trials by itself. The stock method scans all past ones each step."""
+
+
+class _Deadline(tune.Stopper):
+    def __init__(self, clock: Clock) -> None:
+        self._clock = clock
+
+    def __call__(self, trial_id: str, result: dict[str, Any]) -> bool:
+        return False
+
+    def stop_all(self) -> bool:
+        return self._clock.left < -GRACE_SECONDS
+
+
+def run_rungs(
+    searcher: RungSearcher, worker_config: WorkerConfig, clock: Clock, tick: Callable[[], None]
+) -> None:
+    """Train until the scheduler has no work left. `tick` is called about ten times a second."""
+    # At its end, Tune would log for each rung that the result files, which are off, are missing.
+    logging.getLogger("ray.tune.analysis.experiment_analysis").setLevel(logging.ERROR)
+    trainable = tune.with_resources(
+        tune.with_parameters(RungTrainable, worker_config=worker_config), resources_of
+    )
+    with environment(TUNE_ENVIRONMENT), tempfile.TemporaryDirectory(prefix="segfront-") as folder:
+        tune.run(
+            trainable,
+            name="rungs",
+            search_alg=searcher,
+            scheduler=_InOrder(),
+            stop=_Deadline(clock),
+            callbacks=[_Events(searcher, tick)],
+            num_samples=-1,
+            reuse_actors=True,
+            storage_path=folder,
+            trial_dirname_creator=lambda trial: trial.trial_id,
+            raise_on_failed_trial=False,
+            verbose=0,
+        )

@@ -1,0 +1,1 @@
+"""Dominance, hypervolume and learning-curve forecasts, on arrays. Imports nothing of ours."""

@@ -1,0 +1,1 @@
+"""The Optuna sampler, which knows nothing of segmentation. Imports `pareto`."""

@@ -1,0 +1,1 @@
+"""Trials' states, and what trains next. Imports `sampler` and `pareto`; no I/O and no Ray."""

@@ -1,0 +1,1 @@
+"""Writing the run folder: study, weights, tables. Imports `config`, `scheduling`, `results`."""

@@ -1,0 +1,1 @@
+"""The heads, backbones, losses and metrics, by name. Imports `spaces` only."""

@@ -1,0 +1,1 @@
+"""Finding the pairs of photo and mask, by names alone. Imports `photos` and `pairs`."""

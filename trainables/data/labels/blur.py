@@ -1,0 +1,66 @@
+"""Telling JPEG noise and anti-aliased edges from classes."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from trainables.data.labels.values import WHITE, brightness, from_rgb, to_rgb
+
+DARK = 32  # Below this lie class numbers and JPEG noise, never a painted colour.
+FEW_CLASSES = 4  # Up to this many colours on black are parts of one foreground.
+_APART = 64  # Two painted colours differ by this much in some channel.
+_MANY = 40  # More values than a set of painted classes has.
+
+
+def clean_shades(histogram: np.ndarray, lossy: bool, named: Sequence[int]) -> list[int]:
+    """The shades that blurred masks had before the blur, black first; none for sharp masks.
+
+    `histogram` is the data set's, by shade. Blur shows as values that fill no area and mostly lie
+    next to a brighter one. A class fills an area or, when thin, stands out from both its sides.
+    """
+    level = brightness(histogram["code"])
+    if level.max() < DARK or not (lossy or len(histogram) > 2):
+        return []
+    painted = _painted_shades(histogram[level >= DARK])
+    if not lossy:
+        between = histogram[~np.isin(histogram["code"], [0, *painted])]
+        numbered = not ((level >= DARK) & (level < WHITE)).any()  # Class numbers and a 255.
+        classes = len(painted) > 1 or np.isin(named, between["code"]).any()
+        countable = len(painted) > FEW_CLASSES or (classes and len(histogram) <= _MANY)
+        if numbered or countable or 3 * between["rim"].sum() <= between["pixels"].sum():
+            return []
+    rgb = to_rgb(np.array(painted))
+    rgb = np.where(rgb < 16, 0, np.where(rgb > 239, WHITE, rgb))
+    clean = [0, *from_rgb(rgb).tolist()]
+    for shade in named:
+        apart = _distance(shade, np.array(clean))
+        if apart.argmin() > 0 and apart.min() < DARK:
+            clean[apart.argmin()] = shade  # The user's exact value, for the estimate near it.
+        elif apart.min() >= _APART and _distance(shade, histogram["code"]).min() < DARK:
+            clean.append(shade)  # A colour too thin to fill an area.
+    return clean
+
+
+def _painted_shades(bright: np.ndarray) -> list[int]:
+    """The centre of each cluster of colours that fills areas."""
+    rgb = to_rgb(bright["code"])
+    flat, enough = bright["flat"].copy(), 0.02 * bright["pixels"].sum()
+    shades = []
+    while flat.sum() > enough:
+        centre = flat.argmax()
+        cluster = abs(rgb - rgb[centre]).max(axis=1) < _APART
+        if flat[cluster].sum() > enough:
+            shades.append(int(bright["code"][centre]))
+        flat[cluster] = 0
+    if shades:
+        return shades
+    # Nothing but thin strokes, whose true colour shows at their brightest.
+    level = rgb.max(axis=1)
+    if level.max() >= 192 and (rgb.min(axis=1) == level).all():
+        return [WHITE]
+    near_top = level >= 0.75 * level.max()
+    return [int(bright["code"][np.argmax(bright["pixels"] * near_top)])]
+
+
+def _distance(shade: int, codes: np.ndarray) -> np.ndarray:
+    return abs(to_rgb(codes) - to_rgb(np.array([shade]))).max(axis=1)

@@ -1,0 +1,1 @@
+"""Opening, decoding, resizing and tinting images. Imports nothing else of `data`."""

@@ -1,0 +1,1 @@
+"""Train, validation, test and folds, without leaks. Imports the rest of `data`."""

@@ -1,0 +1,133 @@
+"""The folder that `predict` or `label` writes its masks to, without harming what is in it.
+
+A mask is named as its photo, and so is the user's own mask. To tell the two apart, each file ends
+in a comment with the command's name and a digest of the rest. Only a file whose comment is still
+true is ever replaced: not one from elsewhere, and not one of ours that has been edited since.
+"""
+
+import hashlib
+import os
+import zlib
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from spaces.errors import UserError
+from trainables.data.pairs import excerpt, portable
+from trainables.data.photos.decoding import list_images
+from trainables.data.photos.files import is_image
+from trainables.files import atomic_write
+
+OVERLAYS, PROBABILITIES, PREVIEWS = "overlays", "probabilities", "previews"
+
+_PNG_END = b"\0\0\0\0IEND\xaeB`\x82"
+_JPEG_END = b"\xff\xd9"
+# JPEG's usual halved colour resolution would wash the tint out of a thin line.
+_FULL_CHROMA = (cv2.IMWRITE_JPEG_SAMPLING_FACTOR, cv2.IMWRITE_JPEG_SAMPLING_FACTOR_444)
+
+
+def list_masks(folder: Path) -> list[Path]:
+    """The images below `folder`, less the pictures that are written beside masks."""
+    extras = (OVERLAYS, PROBABILITIES, PREVIEWS)
+    return [path for path in list_images(folder) if path.relative_to(folder).parts[0] not in extras]
+
+
+@dataclass(frozen=True)
+class Written:
+    """`masks` maps each photo to its mask. `others` are the images that lie beside those."""
+
+    masks: dict[Path, Path]
+    others: list[Path]
+
+
+@dataclass(frozen=True)
+class OutputFolder:
+    path: Path
+    command: str
+
+    def mask_names(self, inputs: Iterable[Path], below: Path | None = None) -> dict[Path, Path]:
+        """For each photo among these files and folders, its mask's path in this folder.
+
+        A photo keeps the subfolders that lead to it from the folder given, or from `below`.
+        """
+        names: dict[Path, Path] = {}
+        for given in map(Path.absolute, inputs):
+            if not given.exists():
+                raise UserError(f"{given} does not exist.")
+            for photo in self._photos_in(given) if given.is_dir() else [given]:
+                name = photo.relative_to(below or (given if given.is_dir() else given.parent))
+                names.setdefault(photo, name.with_suffix(".png"))
+        return names
+
+    def check(self, photos: Iterable[Path], targets: Sequence[tuple[Path, Path]]) -> None:
+        """Refuse unless each (source, name) can be written with no loss. Nothing is written yet."""
+        if self.path.exists() and not self.path.is_dir():
+            raise UserError(f"{self.path} is a file. Give a folder for the masks.")
+        sources: dict[str, Path] = {}
+        for source, name in targets:
+            # Without case, because the folder may be on a drive that has none.
+            first = sources.setdefault(portable(str(name)).casefold(), source)
+            if first != source:
+                raise UserError(
+                    f"{first} and {source} would both be written as {name}. Rename one, give each "
+                    "its own --out, or give the folder above both, whose subfolders are kept."
+                )
+        inputs = {photo.resolve() for photo in photos}
+        present = [path for _, name in targets if os.path.lexists(path := self.path / name)]
+        if kept := [path for path in present if path.resolve() in inputs or not self._wrote(path)]:
+            raise UserError(
+                f"This would overwrite {excerpt(kept, 3)}. `segfront {self.command}` replaces only "
+                "files that it wrote and that are unchanged. Choose another --out."
+            )
+
+    def write(self, name: Path, pixels: np.ndarray) -> None:
+        """Save grey or RGB pixels, as PNG or JPEG by the name."""
+        if pixels.ndim == 3:
+            pixels = cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR)
+        options, end = ((), _PNG_END) if name.suffix == ".png" else (_FULL_CHROMA, _JPEG_END)
+        body = cv2.imencode(name.suffix, pixels, options)[1].tobytes().removesuffix(end)
+        with atomic_write(self.path / name) as partial:
+            partial.write_bytes(body + self._ending(body, name.suffix))
+
+    def conclude(self, names: dict[Path, Path], failures: Sequence[str]) -> Written:
+        if failures:
+            raise UserError(
+                f"{len(failures):,} of {len(names):,} photos could not be read. Any others have "
+                f"their masks in {self.path}.\n  " + "\n  ".join(failures)
+            )
+        masks = {photo: self.path / name for photo, name in names.items()}
+        # Not at any depth, because the folder may be the user's home.
+        parents = {mask.parent for mask in masks.values()}
+        beside = {path for parent in parents for path in parent.glob("[!.]*") if is_image(path)}
+        return Written(masks, sorted(beside - set(masks.values())))
+
+    def _photos_in(self, folder: Path) -> list[Path]:
+        photos, out = list_images(folder), self.path.resolve()
+        if out.is_relative_to(folder.resolve()):  # Our earlier masks are not photos.
+            nested = folder / out.relative_to(folder.resolve())
+            for photo in photos:
+                if photo.is_relative_to(nested) and not self._wrote(photo):
+                    raise UserError(
+                        f"--out {self.path} holds photos or masks of yours, such as {photo.name}, "
+                        "among the images to read. Choose another folder."
+                    )
+            photos = [photo for photo in photos if not photo.is_relative_to(nested)]
+        if not photos:
+            raise UserError(f"{folder} holds no photos (JPEG, PNG, TIFF, BMP, GIF, WebP or PPM).")
+        return photos
+
+    def _wrote(self, path: Path) -> bool:
+        data = path.read_bytes() if path.is_file() else b""
+        body = data[: -len(self._ending(b"", path.suffix))]
+        return data == body + self._ending(body, path.suffix)
+
+    def _ending(self, body: bytes, suffix: str) -> bytes:
+        """The comment, as a PNG text chunk or a JPEG segment, and the format's end marker."""
+        comment = f"segfront {self.command} {hashlib.sha256(body).hexdigest()[:32]}".encode()
+        if suffix != ".png":
+            return b"\xff\xfe" + (len(comment) + 2).to_bytes(2) + comment + _JPEG_END
+        chunk = b"tEXtSoftware\0" + comment
+        return (len(chunk) - 4).to_bytes(4) + chunk + zlib.crc32(chunk).to_bytes(4) + _PNG_END

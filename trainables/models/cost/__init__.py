@@ -1,0 +1,1 @@
+"""FLOPs, parameters and activation memory. Imports the rest of `models`."""

@@ -1,0 +1,1 @@
+"""Augmented batches of crops or of whole photos. Imports `data` and `losses`."""

@@ -1,0 +1,59 @@
+"""Augmentation: flips, rotations, zoom and colour jitter, drawn for many images at once."""
+
+import numpy as np
+from torch import Tensor
+from torch.nn import functional
+
+from spaces.candidate import Candidate
+
+ZOOM = (0.9, 1.25)
+MULTI_SCALE_ZOOM = (0.5, 2.0)
+SHIFT = 0.08
+LUMA = np.array([0.299, 0.587, 0.114])
+QUARTER_TURN = np.array([[0.0, -1.0], [1.0, 0.0]])
+
+
+def draw_warps(
+    candidate: Candidate, rotate: bool, count: int, rng: np.random.Generator
+) -> np.ndarray:
+    """`count` 2x2 matrices, from an offset (x, y) in the result to the offset in the source."""
+    least, most = MULTI_SCALE_ZOOM if candidate.multi_scale else ZOOM
+    window = np.exp(-rng.uniform(np.log(least), np.log(most), count))
+    warps = window[:, None, None] * np.eye(2)
+    if candidate.augment:
+        warps[:, 0, 0] *= rng.choice([-1, 1], count)
+        if rotate:
+            turns = np.stack([np.linalg.matrix_power(QUARTER_TURN, n) for n in range(4)])
+            warps = turns[rng.integers(4, size=count)] @ warps
+    return warps
+
+
+def with_shifts(warps: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """2x3 matrices for `warp_squares`, which move the window about the image and a little past."""
+    room = np.abs(1 - np.abs(warps).sum(axis=2)) + SHIFT
+    return np.dstack([warps, rng.uniform(-1, 1, room.shape) * room])
+
+
+def draw_color_jitter(count: int, rng: np.random.Generator) -> np.ndarray:
+    """`count` 3x4 matrices that change saturation, contrast, brightness and tint."""
+
+    def spread(width: float, *shape: int) -> np.ndarray:
+        return rng.uniform(-width, width, (count, *shape))
+
+    saturation, contrast = 1 + spread(0.25, 1, 1), 1 + spread(0.2, 1, 1)
+    gain = 1 + spread(0.2, 1, 1) + spread(0.04, 3, 1)
+    mix = gain * contrast * (saturation * np.eye(3) + (1 - saturation) * LUMA)
+    return np.dstack([mix, gain * (1 - contrast) / 2])
+
+
+def warp_squares(planes: Tensor, warps: Tensor) -> Tensor:
+    """`planes` (N, C, R, R), each under its 2x3 matrix."""
+    grid = functional.affine_grid(warps, list(planes.shape), align_corners=False)
+    # Interpolating would blur thin structures in training, while they stay sharp in use.
+    return functional.grid_sample(planes, grid, "nearest", "reflection", align_corners=False)
+
+
+def color_jitter(images: Tensor, colours: Tensor) -> Tensor:
+    """RGB `images` (N, 3, H, W) in 0..1, each under its 3x4 matrix."""
+    pixels = colours[:, :, 3:].baddbmm(colours[:, :, :3], images.flatten(2))
+    return pixels.clamp_(0, 1).view(images.shape)
