@@ -27,7 +27,10 @@ def add_backbone(name: str, factory: "Callable[[bool], nn.Module]") -> None:
 
 
 def add_loss(name: str, function: "Callable[[Tensor, Tensor, Tensor], Tensor]") -> None:
-    """Make `name` a value for a space's `loss` key: `function(logits, target, valid)`, a mean."""
+    """Make `name` a value for a space's `loss` key: `function(logits, target, valid)`, a mean.
+
+    The tensors are float32 of shape (N, 1, H, W), and `target` and `valid` are shares of a pixel.
+    """
     from trainables.losses import terms
 
     add_all({(terms.add_loss, name): (function,)})
@@ -36,7 +39,10 @@ def add_loss(name: str, function: "Callable[[Tensor, Tensor, Tensor], Tensor]") 
 def add_metric(
     name: str, function: "Callable[[ndarray, ndarray], float | None]", higher_is_better: bool = True
 ) -> None:
-    """Make `name` a metric and a possible objective: `function(truth, prediction)`, per image."""
+    """Make `name` a metric and a possible objective: `function(truth, prediction)`, per image.
+
+    It gets boolean masks. It returns None where the truth leaves it undefined.
+    """
     from trainables.metrics import scoring
 
     add_all({(scoring.add_metric, name): (function, higher_is_better)})

@@ -95,7 +95,7 @@ def search(options: dict[str, Any], view: ProgressView, stand_in: StandIn | None
             with suppress(OSError, SegfrontError):  # The disk may be full.
                 monitor.close(finished=False)
             if isinstance(error, AllFailed):
-                raise SegfrontError(f"{error}\nThe details are in {folder / 'run.log'}.") from None
+                raise _with_log(error, config) from None
             if isinstance(error, KeyboardInterrupt):
                 raise KeyboardInterrupt(f"Interrupted. {RESUME}") from None
             if isinstance(error, OSError | SegfrontError) and not isinstance(error, UserError):
@@ -181,15 +181,17 @@ def _conclude(config: RunConfig, scheduler: Scheduler, store: StudyStore) -> Run
         logger.info(f"The space has no further candidate after these {len(store.trials)}.")
     write_report(result)
     if all(trial.state is State.FAILED for trial in store.trials):
-        raise SegfrontError(
-            f"{AllFailed(store.trials)}\nThe details are in {config.out / 'run.log'}."
-        )
+        raise _with_log(AllFailed(store.trials), config)
     if not len(result.pareto):
         raise SegfrontError(
             f"No trial completed; `segfront status {result.path}` shows how they stand. "
             "A larger --time or --trials continues the run."
         )
     return result
+
+
+def _with_log(error: AllFailed, config: RunConfig) -> SegfrontError:
+    return SegfrontError(f"{error}\nThe details are in {config.out / 'run.log'}.")
 
 
 def _check_this_machine(settings: Settings) -> None:

@@ -3,6 +3,7 @@
 import logging
 import tempfile
 import time
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -12,7 +13,13 @@ from ray import tune
 from ray.tune.schedulers import FIFOScheduler
 
 from search.execution.launcher import environment
-from search.execution.resources import ResourcePolicy, Resources, live_nodes, scalable_nodes
+from search.execution.resources import (
+    ResourcePolicy,
+    Resources,
+    gpus_and_cpus,
+    live_nodes,
+    scalable_nodes,
+)
 from search.execution.trainable import Failure, RungTrainable, resources_of
 from search.execution.worker import WorkerConfig
 from search.scheduling.scheduler import Clock, Scheduler
@@ -65,14 +72,12 @@ class RungSearcher(tune.search.Searcher):
     @property
     def slots(self) -> int:
         requests = [job.resources for job in self.jobs.values()] or [self._policy.smallest]
-        return max(
-            1, round(len(requests) / sum(resources.share(self._live) for resources in requests))
-        )
+        return max(1, round(len(requests) / sum(own.share(self._live) for own in requests)))
 
     @property
     def hardware(self) -> str:
         on_gpus = self._policy.smallest.gpus > 0
-        total = sum(n.count * (n.gpus if on_gpus else n.cpus) for n in self._possible)
+        total = gpus_and_cpus(self._possible)[0 if on_gpus else 1]
         up_to = "" if self._possible is self._live else "up to "
         return f"{up_to}{total:g} {'GPU' if on_gpus else 'CPU'}{'s' if total > 1 else ''}"
 
@@ -148,35 +153,16 @@ class RungSearcher(tune.search.Searcher):
 
     def _look_at_cluster(self) -> None:
         self._live, self._looked = live_nodes(), time.monotonic()
-        self._possible = max(
-            self._live,
-            self._scalable,
-            key=lambda nodes: [
-                sum(n.count * n.gpus for n in nodes),
-                sum(n.count * n.cpus for n in nodes),
-            ],
-        )
-        self._shares: dict[Resources, float] = {}
+        self._possible = max(self._live, self._scalable, key=gpus_and_cpus)
 
-    def _share(self, resources: Resources) -> float:
-        if resources not in self._shares:
-            self._shares[resources] = resources.share(self._possible)
-        return self._shares[resources]
-
-    def _has_room(self, resources: Resources) -> bool:
-        if not self.jobs:
-            return True
-        if (
-            sum(self._share(job.resources) for job in self.jobs.values()) + self._share(resources)
-            > 1 + 1e-6
-        ):
+    def _has_room(self, wanted: Resources) -> bool:
+        held = Counter(job.resources for job in self.jobs.values())
+        shares = {own: own.share(self._possible) for own in (*held, wanted)}
+        if held and sum(n * shares[own] for own, n in held.items()) + shares[wanted] > 1 + 1e-6:
             return False
         # Free halves of different GPUs add up here but not in Ray, so a larger rung may be pending.
         pending = {job.resources for job in self.jobs.values() if not job.started}
-        return not any(
-            self._share(other) > self._share(resources) and other.share(self._live) <= 1
-            for other in pending
-        )
+        return not any(shares[p] > shares[wanted] and p.share(self._live) <= 1 for p in pending)
 
 
 class _Events(tune.Callback):
@@ -191,9 +177,7 @@ class _Events(tune.Callback):
         self._searcher.jobs[trial.trial_id].started = time.monotonic()
 
     def on_trial_error(self, iteration: int, trials: list[Any], trial: Any, **info: Any) -> None:
-        self._searcher.on_trial_lost(
-            trial.trial_id, str(trial.get_error() or "no reason was given")
-        )
+        self._searcher.on_trial_lost(trial.trial_id, str(trial.get_error() or "no reason given"))
 
 
 class _InOrder(FIFOScheduler):
@@ -213,17 +197,15 @@ class _Deadline(tune.Stopper):
 
 
 def run_rungs(
-    searcher: RungSearcher, worker_config: WorkerConfig, clock: Clock, tick: Callable[[], None]
+    searcher: RungSearcher, workers: WorkerConfig, clock: Clock, tick: Callable[[], None]
 ) -> None:
     """Train until the scheduler has no work left. `tick` is called about ten times a second."""
     # At its end, Tune would log for each rung that the result files, which are off, are missing.
     logging.getLogger("ray.tune.analysis.experiment_analysis").setLevel(logging.ERROR)
-    trainable = tune.with_resources(
-        tune.with_parameters(RungTrainable, worker_config=worker_config), resources_of
-    )
+    trainable = tune.with_parameters(RungTrainable, worker_config=workers)
     with environment(TUNE_ENVIRONMENT), tempfile.TemporaryDirectory(prefix="segfront-") as folder:
         tune.run(
-            trainable,
+            tune.with_resources(trainable, resources_of),
             name="rungs",
             search_alg=searcher,
             scheduler=_InOrder(),

@@ -3,7 +3,7 @@
 import time
 
 from search.execution.launcher import connected
-from search.execution.resources import live_nodes, scalable_nodes
+from search.execution.resources import gpus_and_cpus, live_nodes, scalable_nodes
 from spaces.auto import REFERENCE, Hardware
 from trainables.parallel import usable_cores
 
@@ -16,11 +16,7 @@ def find_hardware(address: str | None, gpus_per_trial: object) -> Hardware:
     if not address:
         return Hardware(usable_cores(), local_gpus() if uses_gpus else 0)
     with connected(address):
-        sizes = [
-            (sum(n.count * n.gpus for n in nodes), sum(n.count * n.cpus for n in nodes))
-            for nodes in (live_nodes(), scalable_nodes())
-        ]
-    gpus, cpus = max(sizes)
+        gpus, cpus = max(map(gpus_and_cpus, (live_nodes(), scalable_nodes())))
     return Hardware(int(cpus), int(gpus) if uses_gpus else 0)
 
 

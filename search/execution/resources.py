@@ -128,6 +128,10 @@ class ResourcePolicy:
         )
 
 
+def gpus_and_cpus(nodes: Sequence[Nodes]) -> tuple[float, float]:
+    return sum(n.count * n.gpus for n in nodes), sum(n.count * n.cpus for n in nodes)
+
+
 def live_nodes() -> list[Nodes]:
     import ray
 

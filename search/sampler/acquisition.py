@@ -51,9 +51,8 @@ class Acquisition:
         ranges: Mapping[str, FloatDistribution],
         exploration: float,
     ) -> None:
-        self._objectives, self._cost_sign = objectives, cost_sign
+        self._passes, self._cost_sign = passes, cost_sign
         self._describe, self._prior_mean, self._ranges = describe, prior_mean, ranges
-        self._passes = passes
         # Where trials are judged early, a bad guess costs only its first rung.
         halves = any(stage > 0 for record in records for stage in record.curve.readings)
         self._exploration = MOST_EXPLORATION if halves else exploration

@@ -29,9 +29,9 @@ from trainables.models.cost.flops import Cost
 FIRST_RUNG_STEPS = 32  # Scores before this many optimiser steps say too little.
 GROWTH = 3  # ASHA's reduction factor. Less validates more often; more prunes later.
 ARRIVALS = 4  # The latest new trials show what another would be worth. Fewer are noisier.
-# Chances of ending on the front: from which a trial may be promoted, below which it is pruned, and
-# from which it is finished whatever it adds. Lower ones lose fewer slow starters, and save less.
-PROMISING, HOPELESS, SURE = 0.05, 0.001, 0.9
+# Chances of ending on the front: from which a trial may be promoted, and below which it is pruned.
+# Lower ones lose fewer slow starters, and save less.
+PROMISING, HOPELESS = 0.05, 0.001
 # Shares of the hypervolume: for which a trial is finished at the end, and for which time is kept.
 WORTH_FINISHING, WORTH_RESERVING = 0.001, 0.005
 MOST_WAITING = 32  # Each holds a checkpoint on disk, and adds to the time of every decision.
@@ -107,7 +107,7 @@ class Halving:
     def to_prune(self) -> list[int]:
         """The waiting trials that completed ones beat, or that too many waiting ones do."""
         self._catch_up()
-        prospects = sorted(self._prospects([]), key=lambda p: (p.chance < SURE, -p.gain))
+        prospects = sorted(self._prospects([]), key=lambda p: -p.gain)
         alive = [prospect.trial_id for prospect in prospects if prospect.chance >= HOPELESS]
         return sorted({prospect.trial_id for prospect in prospects} - set(alive[:MOST_WAITING]))
 
@@ -168,9 +168,7 @@ class Halving:
         self, prospects: list[_Prospect], rivals: list[int], seconds_left: float, least: float
     ) -> _Prospect | None:
         in_time = [prospect for prospect in prospects if _padded(prospect.rest) <= seconds_left]
-        deserving = [
-            p for p in in_time if p.chance >= SURE or (p.chance >= PROMISING and p.gain >= least)
-        ]
+        deserving = [p for p in in_time if p.chance >= PROMISING and p.gain >= least]
         if not deserving and not rivals and not len(self._front):  # Something must finish.
             deserving = in_time
         return max(deserving, key=lambda p: p.gain / max(p.rest, 1e-9), default=None)

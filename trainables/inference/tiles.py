@@ -49,9 +49,7 @@ def photo_logits(
         images = torch.tensor(part, device=device).permute(0, 3, 1, 2).float().div_(255)
         return padded_forward(module, architecture, images)[:, 0].float()
 
-    fits = (
-        height * width <= (1.5 * tile) ** 2
-    )  # Up to here, tiles and their margins would save little.
+    fits = height * width <= (1.5 * tile) ** 2  # Tiles and their margins would save little.
     # A model with a resolution sees its square whole, and an index needs the photo's histogram.
     if fits or architecture.scale is None or not head.trains:
         return forward(pixels)

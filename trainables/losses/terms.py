@@ -142,12 +142,6 @@ def tubed_skeleton(mask: np.ndarray) -> np.ndarray:
 
 
 def add_loss(name: str, function: Callable[[Tensor, Tensor, Tensor], Tensor]) -> None:
-    """Add a value for a space's `loss` key: `function(logits, target, valid)`, a batch's mean.
-
-    The tensors are float32 of shape (N, 1, H, W). `target` is the share of each pixel that is
-    foreground and `valid` the share that is not ignored. Where a batch is split, its parts'
-    losses are averaged by their numbers of images.
-    """
     check_custom_name("loss", name, _BUILT_IN)
 
     def sums(batch: LossInputs) -> list[Tensor]:

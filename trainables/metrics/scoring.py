@@ -65,11 +65,6 @@ def add_metric(
     function: Callable[[np.ndarray, np.ndarray], float | None],
     higher_is_better: bool = True,
 ) -> None:
-    """Add a metric: `function(truth, prediction)` on two boolean masks of one image.
-
-    It returns `None` where the metric is not defined. That should depend on the truth alone, so
-    that all trials are averaged over the same images.
-    """
     check_custom_name("metric", name, (*STANDARD, *PAPER_SCRIPT, *COSTS, *_RESERVED))
 
     def definition(truth: PreparedMask, prediction: PreparedMask) -> float | None:

@@ -91,11 +91,6 @@ def fetch_weights(backbone: str) -> None:
 
 
 def add_backbone(name: str, factory: Callable[[bool], nn.Module]) -> None:
-    """Make `name` usable as a backbone.
-
-    `factory(pretrained)` returns a module that takes images with ImageNet's normalisation and
-    returns a list of (N, C, H, W) maps at strides 4, 8, 16 and 32, or 2, 4, 8, 16 and 32.
-    """
     key = backbone_name(name)
     if key == NO_BACKBONE or (key in BACKBONES and BACKBONES[key].factory is None):
         raise UserError(f"The backbone name '{name}' is taken. Choose another.")
