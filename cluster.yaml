@@ -64,7 +64,9 @@ initialization_commands:
     python3 -c "import ensurepip" || { cloud-init status --wait;
     sudo apt-get update && sudo apt-get -o DPkg::Lock::Timeout=600 install -y python3-venv; }
 setup_commands: [] # Ray's default would install a nightly build.
-head_setup_commands: [bash ~/segfront/code/cluster/install.sh head]
+head_setup_commands:
+  - bash ~/segfront/code/cluster/install.sh head
+  - ~/segfront/venv/bin/python ~/segfront/code/cluster/find_bucket.py
 worker_setup_commands: [bash ~/segfront/code/cluster/install.sh worker]
 head_start_ray_commands:
   - >-

@@ -7,8 +7,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+from safetensors.numpy import load_file, save
 
 from spaces.candidate import Candidate
+from trainables.digests import BLANK, write_with_digest
 from trainables.training.work import FinalScores, Rung, RungResult, Task
 
 
@@ -28,9 +30,9 @@ class StandIn:
 
     def __call__(self, task: Task, rung: Rung) -> RungResult:
         started, candidate = time.time(), rung.candidate
-        first = int(rung.source.read_text()) if rung.source else 0
+        first = int(load_file(rung.source)["epoch"][0]) if rung.source else 0
         time.sleep(self.epoch_seconds * (rung.stop_epoch - first))
-        rung.target.write_text(str(rung.stop_epoch))
+        write_with_digest(rung.target, save({"epoch": np.array([rung.stop_epoch])}, BLANK))
         names = ("swept_iou", *task.rung_metrics)
         curve = [
             {"epoch": epoch, **{f"val_{name}": quality(candidate, epoch) for name in names}}

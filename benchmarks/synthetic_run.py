@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 import yaml
 
 from search.results.folder import load_run
-from search.results.formats import FORMAT_VERSION, added_columns
+from search.results.formats import FORMAT_VERSION, NEW_COLUMNS
 from search.results.front import front_of
 from spaces.candidate import Architecture, Candidate
 from spaces.catalog.metrics import METRICS, STANDARD
@@ -89,7 +89,7 @@ def add_pictures(folder: Path, size: int, architecture: Architecture | None = No
 
 def _arrow(columns: dict) -> pa.Table:
     arrays = {name: pa.array(values, from_pandas=True) for name, values in columns.items()}
-    unset = {key: kind for key, kind in added_columns("trials").items() if key in arrays}
+    unset = {key: kind for key, kind in NEW_COLUMNS.items() if key in arrays}
     return pa.table(arrays | {key: arrays[key].cast(kind) for key, kind in unset.items()})
 
 

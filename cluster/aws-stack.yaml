@@ -1,6 +1,6 @@
 AWSTemplateFormatVersion: "2010-09-09"
 # Left to itself, Ray opens SSH to the world and gives the head all rights over EC2 and S3.
-Description: The firewall, the head's rights and the machine image for segfront's cluster.yaml.
+Description: The firewall, the head's rights, the machine image and the results' bucket for segfront's cluster.yaml.
 
 Parameters:
   SshFrom:
@@ -37,6 +37,22 @@ Resources:
         ImageId: !Ref Image
         SecurityGroupIds: [!GetAtt Firewall.GroupId]
         MetadataOptions: {HttpTokens: required}
+
+  # Each search keeps a copy of its run folder here. The bucket outlives the nodes and the stack.
+  Results:
+    Type: AWS::S3::Bucket
+    DeletionPolicy: Retain
+    UpdateReplacePolicy: Retain
+    Properties:
+      PublicAccessBlockConfiguration:
+        {BlockPublicAcls: true, BlockPublicPolicy: true, IgnorePublicAcls: true, RestrictPublicBuckets: true}
+      # The head cannot delete versions, so for three days any overwrite can be undone.
+      VersioningConfiguration: {Status: Enabled}
+      LifecycleConfiguration:
+        Rules:
+          - Status: Enabled
+            NoncurrentVersionExpiration: {NoncurrentDays: 3}
+            AbortIncompleteMultipartUpload: {DaysAfterInitiation: 1}
 
   # No iam:PassRole: the workers have no role, and the head cannot give them one.
   HeadRole:
@@ -91,9 +107,30 @@ Resources:
                 Resource: "*"
                 Condition:
                   StringEquals: {"iam:AWSServiceName": spot.amazonaws.com}
+        - PolicyName: results
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Sid: FindTheBucket
+                Effect: Allow
+                Action: [cloudformation:DescribeStackResource]
+                Resource: !Ref AWS::StackId
+              - Sid: ListRuns
+                Effect: Allow
+                Action: [s3:ListBucket]
+                Resource: !GetAtt Results.Arn
+              - Sid: KeepRuns
+                Effect: Allow
+                Action: [s3:GetObject, s3:PutObject, s3:DeleteObject]
+                Resource: !Sub ${Results.Arn}/*
 
   HeadProfile:
     Type: AWS::IAM::InstanceProfile
     Properties:
       InstanceProfileName: !Sub ${AWS::StackName}-head
       Roles: [!Ref HeadRole]
+
+Outputs:
+  Results:
+    Description: The bucket that holds the run folders.
+    Value: !Ref Results

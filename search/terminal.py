@@ -2,9 +2,11 @@
 
 import logging
 import re
+import sys
+import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
-from typing import Any
+from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout
+from typing import Any, TextIO
 
 Row = Mapping[str, Any]
 Show = Callable[[str], object]
@@ -29,6 +31,29 @@ def logging_to(show: Show, details: Show = lambda message: None) -> Iterator[Non
             stack.callback(setattr, logger, "propagate", logger.propagate)
             logger.setLevel(logging.DEBUG)
             logger.handlers, logger.propagate = [_Forwarding(show, details)], False
+        yield
+
+
+class _ByThread:
+    """A stream that is `log` for the thread that made it and for its helpers, and else `usual`."""
+
+    def __init__(self, usual: TextIO, log: TextIO, helper_threads: str) -> None:
+        self._usual, self._log = usual, log
+        self._owner, self._helper_threads = threading.current_thread(), helper_threads
+
+    def __getattr__(self, name: str) -> Any:
+        thread = threading.current_thread()
+        is_ours = thread is self._owner or thread.name.startswith(self._helper_threads)
+        return getattr(self._log if is_ours and not self._log.closed else self._usual, name)
+
+
+@contextmanager
+def diverting_output(log: TextIO, helper_threads: str) -> Iterator[None]:
+    """Send to `log` what this thread prints, and those whose names start with `helper_threads`."""
+    with (
+        redirect_stdout(_ByThread(sys.stdout, log, helper_threads)),
+        redirect_stderr(_ByThread(sys.stderr, log, helper_threads)),
+    ):
         yield
 
 

@@ -65,7 +65,7 @@ READERS: dict[str, Callable[[str], Value]] = {
     "batch_size": _typed(int, ge=1, le=4096),
     "epochs": _typed(int, ge=1, le=100_000),
     "steps": _typed(int, ge=1, le=10_000_000),
-    "patience": _typed(int, ge=1),
+    "patience": _typed(int, ge=1, le=10**15),
     "augment": read_flag,
     "multi_scale": read_flag,
     "rotate": read_flag,

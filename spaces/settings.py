@@ -62,7 +62,6 @@ class Settings(BaseModel):
     )
     thin_width: Annotated[Annotated[int, Field(ge=2, le=99)] | Literal["auto"], AnyCase] = "auto"
     metrics: Names = ()
-    keep_models: Annotated[Literal["front", "all"], AnyCase] = "front"
 
     # How much is done, and where. These may change from one start to the next.
     trials: Count | None = None
@@ -77,6 +76,8 @@ class Settings(BaseModel):
     workers_per_trial: Count | None = None
     cpus_per_worker: Count | None = None
     save_every: Seconds = 180
+    backup: str | None = None
+    keep_models: Annotated[Literal["auto", "front", "all"], AnyCase] = "auto"
 
     @field_validator("objective")
     @classmethod
@@ -126,7 +127,7 @@ class Settings(BaseModel):
 
     def fixed(self) -> dict[str, Any]:
         """The options that a resumed run must keep."""
-        names = {"sampler", "max_gflops", "seed", "folds", "keep_models"}
+        names = {"sampler", "max_gflops", "seed", "folds"}
         return self.model_dump(mode="json", include=names) | {"halving": self.halves}
 
 

@@ -1,4 +1,5 @@
 import os
+import sys
 from pathlib import Path
 
 import pytest
@@ -11,6 +12,13 @@ def private_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("SEGFRONT_CACHE", str(tmp_path_factory.mktemp("cache")))
         yield
+
+
+@pytest.fixture(autouse=True)
+def steady_threads(monkeypatch):
+    """Results are equal to the last bit only on equal numbers of threads."""
+    if threads := sys.modules.get("trainables.threads"):
+        monkeypatch.setattr(threads, "free_cores", lambda: 1024)
 
 
 @pytest.fixture(scope="session")

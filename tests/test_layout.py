@@ -24,11 +24,17 @@ def test_no_folder_but_the_commands_is_crowded():
 def test_rays_private_names_are_in_one_module_and_still_exist():
     from ray._private import ray_constants, utils, worker
     from ray._raylet import AuthenticationTokenLoader
+    from ray.air.execution._internal.actor_manager import RayActorManager
+
+    from search.execution.launcher import listed_gpus
 
     assert users_of_private_names("ray") == ["launcher.py"]
     assert isinstance(ray_constants.ENABLE_RAY_CLUSTER, bool)
     assert callable(AuthenticationTokenLoader.instance().reset_cache)
     assert utils.get_num_cpus() >= 1
+    assert listed_gpus() >= 0
+    handler = inspect.signature(RayActorManager._actor_task_failed)
+    assert list(handler.parameters) == ["self", "tracked_actor_task", "exception"]
     init = inspect.getsource(worker.init)
     assert "ray._private.utils.set_sigterm_handler(" in init and '"_temp_dir"' in init
 

@@ -46,3 +46,9 @@ def plain_network(architecture, pretrained):
     from torch import nn
 
     return nn.Sequential(nn.Conv2d(3, 6, 3, padding=1), nn.Tanh(), nn.Conv2d(6, 1, 3, padding=1))
+
+
+def build_instead(monkeypatch, build):
+    """Train and load the networks of `build`, whatever the architecture."""
+    for module in ("training.trainer", "models.saved"):
+        monkeypatch.setattr(f"trainables.{module}.build_model", build)

@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+PARTIAL_FILES = f".{'[0-9a-f]' * 32}.partial"  # A pattern for what a killed write leaves.
+
 
 def cache_folder() -> Path:
     """`$SEGFRONT_CACHE`, or `segfront` in the user's cache folder."""

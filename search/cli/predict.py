@@ -93,23 +93,22 @@ def command(
     if bool(images) == bool(split):
         raise click.UsageError("Give either IMAGES or --split.")
     run = load_run(folder)
-    photos = images or [Path(r["image"]) for r in run.split.to_pylist() if r["split"] == split]
+    photos = images or [Path(r["image"]) for r in run.pairs() if r["split"] == split]
     if trial is None:
         pick = run.pick()
         trial = pick.trial_id
         say(f"No --trial given. Using trial {trial}, {pick.reason}. {pick.note}".rstrip())
     as_trained = load_model(run, trial)
 
-    import torch
-
     from search.cli.score_hint import score_hint
+    from trainables.devices import best_device
     from trainables.predict import predict_folder
 
     predictor = as_trained.tuned(**{k: v for k, v in settings.items() if v is not None})
     _describe(predictor, settings["recall"])
     with _progress_bar() as progress:
         written = predict_folder(
-            predictor.to("cuda" if torch.cuda.is_available() else "cpu"),
+            predictor.to(best_device()),
             photos,
             out,
             below=Path(os.path.commonpath([p.parent for p in photos])) if split else None,

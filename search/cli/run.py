@@ -49,7 +49,17 @@ def option(name: str, metavar: str, help_text: str, **more: Any) -> Any:
 @option("--eval-size", "N|native|trial", "The longer side of the scored grid.  [default: native]")
 @option("--thin-width", "N|auto", "Widest structure that ts_iou counts as thin.  [default: auto]")
 @option("--metrics", "NAME[,NAME..]", "Metrics to report besides the standard ten.")
-@option("--keep-models", "front|all", "Whose weights stay in the run folder.  [default: front]")
+@option(
+    "--keep-models",
+    "auto|front|all",
+    "Whose weights stay. auto: the front's, and 2 GB of others.  [default: auto]",
+)
+@option(
+    "--backup",
+    "s3://BUCKET",
+    "Keep a copy of the run folder there, and resume from it. `none` for no copy.  "
+    "[default: $SEGFRONT_BACKUP]",
+)
 @option("--address", "auto|HOST:PORT", "A running Ray cluster.  [default: a private local Ray]")
 @option("--gpus-per-trial", "auto|N", "0, a share such as 0.5, or a whole number.  [default: auto]")
 @option("--workers-per-trial", "N", "Processes that train one trial together.")

@@ -5,8 +5,11 @@ import shlex
 from pathlib import Path
 from typing import Any
 
+from search.report.edits import edited_pairs
 from search.results.folder import Run
+from search.results.query import scan
 from spaces.errors import UserError
+from trainables.data.pairs import excerpt
 from trainables.data.photos.files import open_image
 from trainables.inference.outputs import Written
 from trainables.inference.score import pair_masks
@@ -14,7 +17,7 @@ from trainables.inference.score import pair_masks
 
 def score_hint(run: Run, trial_id: int, out: Path, written: Written, as_trained: bool) -> str:
     """The command, and whether it gives the trial's figures. `as_trained`: no option was used."""
-    by_photo = {Path(row["image"]).resolve(): row for row in run.split.to_pylist()}
+    by_photo = {Path(row["image"]).resolve(): row for row in run.pairs()}
     known = {
         mask: row for photo, mask in written.masks.items() if (row := by_photo.get(photo.resolve()))
     }
@@ -28,8 +31,15 @@ def score_hint(run: Run, trial_id: int, out: Path, written: Written, as_trained:
 
     splits = [row["split"] for row in known.values()]
     split = splits[0]
-    whole = len(set(splits)) == 1 and len(splits) == run.split["split"].to_pylist().count(split)
-    if turned := sum((row.get("mask_turn") or 1) > 1 for row in known.values()):
+    whole = len(set(splits)) == 1 and len(splits) == sum(
+        row["split"] == split for row in by_photo.values()
+    )
+    if edited := edited_pairs(run, list(known.values())):
+        caveat = (
+            f"The run's figures differ: {len(edited):,} of these photos or masks were edited after "
+            f"the search: {excerpt(edited, 3)}."
+        )
+    elif turned := sum((row.get("mask_turn") or 1) > 1 for row in known.values()):
         caveat = f"First save upright the {turned:,} true masks that the run turned by EXIF."
     elif "train" in splits:
         caveat = f"The model was trained on {splits.count('train'):,} of these photos."
@@ -39,6 +49,10 @@ def score_hint(run: Run, trial_id: int, out: Path, written: Written, as_trained:
         caveat = f"Trial {trial_id}'s {split}_* columns are the figures without these options."
     elif run.info["settings"].get("folds"):
         caveat = "The run's figures are means over folds, and this is the first fold's model."
+    elif run.info.get("rewards_empty", True) and _has_empty_masks(run, split):
+        caveat = (
+            "The run's figures differ: it gave a score of 1 for finding nothing on an empty mask."
+        )
     elif shrunk:
         caveat = f"The {split}_* figures differ a little: the run shrank logits, not masks."
     elif grid == "trial":
@@ -58,6 +72,12 @@ def _truth_folder(out: Path, true_masks: dict[Path, Path]) -> Path | None:
     except (UserError, OSError):
         return None
     return folder if dict(pairs) == true_masks else None
+
+
+def _has_empty_masks(run: Run, split: str) -> bool:
+    return (
+        len(scan(run.path, f"FROM images WHERE split = '{split}' AND recall IS NULL LIMIT 1")) > 0
+    )
 
 
 def _side(path: Path) -> int:

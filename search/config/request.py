@@ -35,6 +35,7 @@ class Request:
     hardware: Callable[[], Hardware]  # Finding out may take a connection.
     reasons: tuple[str, ...] = ()  # For each choice of a derived space.
     thin: tuple[int, bool] | None = None  # The thin width, and whether enough is that thin.
+    rewards_empty: bool = False  # A run keeps the scoring of empty masks that it began with.
 
     @property
     def out(self) -> Path:

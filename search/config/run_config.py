@@ -1,12 +1,16 @@
 """From a request to all that a search needs, with each mistake found before Ray starts."""
 
 import logging
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+
+import numpy as np
 
 from search.config.auto_space import space_text, with_auto_space
 from search.config.request import Request
 from search.config.space_checks import check_scales, check_space, erasure_warning, usable_sizes
+from spaces.candidate import NO_BACKBONE
+from spaces.catalog.backbones import backbone_row
 from spaces.catalog.metrics import METRICS
 from spaces.data_options import DataOptions
 from spaces.errors import UserError
@@ -34,6 +38,7 @@ class RunConfig:
     task: Task
     objectives: tuple[str, ...]
     unavailable: frozenset[str] = frozenset()  # Backbones whose pretrained weights are lacking.
+    pretrained: dict[str, Path] = field(default_factory=dict)  # The files of the others.
 
     @property
     def dataset(self) -> Dataset:
@@ -73,6 +78,13 @@ def prepare(request: Request) -> RunConfig:
     # Squares are small, and one decoding serves them all. A scale waits for its first trial.
     cache.build(size for size in sizes if isinstance(size, int) and not request.reasons)
     task, objectives = make_task(cache, profile, request.settings, thin)
+    everything = np.arange(len(dataset.pairs))
+    if request.rewards_empty and len(task.arrays.with_foreground(everything)) < len(everything):
+        task = replace(task, rewards_empty=True)
+        logger.info(
+            "Warning: this run began with a score of 1 for finding nothing on an empty mask, and "
+            "keeps it so that its trials compare. A search in another --out leaves those out."
+        )
     return RunConfig(
         request.settings, request.data, request.out, space, request.reasons, cache, task, objectives
     )
@@ -88,14 +100,16 @@ def fetch_pretrained(config: RunConfig) -> RunConfig:
     names = list(dict.fromkeys(params["backbone"] for params in usable if params.get("pretrained")))
     if not names:
         return config
-    from trainables.models.backbones.weights import WAY_OUT
+    from trainables.models.backbones.weights import WAY_OUT, weights_file
     from trainables.models.network import fetch_weights
 
     logger.info(f"Checking the pretrained weights of {', '.join(names)}.")
-    unavailable = set()
+    unavailable, files = set(), {}
     for name in names:
         try:
             fetch_weights(name)
+            if name != NO_BACKBONE and not backbone_row(name).factory:
+                files[name] = weights_file(backbone_row(name))
         except UserError as error:
             if not config.reasons:
                 raise
@@ -103,4 +117,4 @@ def fetch_pretrained(config: RunConfig) -> RunConfig:
                 f"{str(error).removesuffix(WAY_OUT).strip()} The search goes on without it."
             )
             unavailable.add(name)
-    return replace(config, unavailable=frozenset(unavailable))
+    return replace(config, unavailable=frozenset(unavailable), pretrained=files)

@@ -1,4 +1,4 @@
-"""Keeping the run folder's tables, its status and the view up to date."""
+"""Keeping the run folder's tables, its status, its backup and the view up to date."""
 
 import math
 import time
@@ -11,6 +11,7 @@ from search.driver.view import ProgressView, model_name
 from search.results.front import shown_columns
 from search.results.status import Status, write_status
 from search.scheduling.scheduler import Clock
+from search.store.backup import Backup
 from search.store.study import StudyStore
 from search.store.tables import Tables
 
@@ -20,14 +21,20 @@ if TYPE_CHECKING:
 REFRESH_SECONDS = 1
 CLOCK_SECONDS = 10  # A killed run forgets at most this much of the time it has used.
 PUBLISHING_SHARE = 0.02  # The tables grow with the run, so they are then written less often.
+KEPT_BYTES = {"front": 0, "auto": 2e9, "all": math.inf}  # Of weights off the front.
 
 
 class Monitor:
     def __init__(
-        self, config: RunConfig, store: StudyStore, clock: Clock, view: ProgressView
+        self,
+        config: RunConfig,
+        store: StudyStore,
+        clock: Clock,
+        view: ProgressView,
+        backup: Backup | None = None,
     ) -> None:
         self._config, self._store, self._clock, self._view = config, store, clock, view
-        self._tables = Tables(config, store)
+        self._tables, self._backup = Tables(config, store), backup
         self._changes = store.watch()
         self._changes()  # Earlier starts have announced these.
         self._front: list[dict[str, Any]] = []
@@ -45,6 +52,8 @@ class Monitor:
         if now >= self._next_clock:
             self._next_clock = now + CLOCK_SECONDS
             self._store.set_user_attr("seconds", self._clock.elapsed)
+        if self._backup:
+            self._backup.tick()
         counts = Counter(trial.state.status for trial in self._store.trials)
         status = Status(
             seconds=self._clock.elapsed,
@@ -68,8 +77,8 @@ class Monitor:
     def _publish(self) -> None:
         started = time.monotonic()
         self._tables.publish()
-        if self._config.settings.keep_models == "front":
-            self._store.keep_models(set(self._tables.front["trial_id"].to_pylist()))
+        front = set(self._tables.front["trial_id"].to_pylist())
+        self._store.limit_models(front, KEPT_BYTES[self._config.settings.keep_models])
         columns = shown_columns(
             self._tables.front, self._config.objectives, self._config.directions
         )

@@ -5,7 +5,7 @@ import sys
 import time
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from os import PathLike
 from pathlib import Path
@@ -18,16 +18,18 @@ from search.config.run_config import RunConfig, fetch_pretrained, prepare
 from search.driver.monitor import Monitor
 from search.driver.problem import SegmentationProblem
 from search.driver.view import ProgressView
-from search.execution.hardware import local_gpus
+from search.execution.hardware import gpus_to_use
 from search.execution.interrupts import interruptible
 from search.execution.launcher import connected, usable_cpus
-from search.execution.resources import Nodes, ResourcePolicy
+from search.execution.nodes import Nodes
+from search.execution.resources import ResourcePolicy
 from search.results.folder import Run, load_run
 from search.scheduling.scheduler import AllFailed, Clock, Scheduler
 from search.scheduling.trials import State, Trial
 from search.store import run_folder
+from search.store.backup import Backup
 from search.store.study import StudyStore
-from search.terminal import logging_to
+from search.terminal import diverting_output, logging_to
 from spaces.errors import SegfrontError, UserError
 from spaces.keys import candidate_of
 from spaces.settings import Settings
@@ -73,12 +75,17 @@ def search(options: dict[str, Any], view: ProgressView, stand_in: StandIn | None
         _check_this_machine(request.settings)
         folder = request.out
         run_folder.check_usable(folder)
+        backup = Backup.of(request.settings.backup, folder)
+        if backup and backup.restore():
+            run_folder.check_usable(folder)
         config = prepare(run_folder.with_stored_defaults(request))
         stack.callback(config.cache.close)
         stack.enter_context(run_folder.locked(folder))
         store = open_store(config)
         clock = Clock(started - store.study.user_attrs.get("seconds", 0.0), config.settings.time)
-        monitor = Monitor(config, store, clock, view)
+        monitor = Monitor(config, store, clock, view, backup)
+        if backup:
+            stack.enter_context(backup.kept_up())
         config = fetch_pretrained(config)
         resuming = f"Resuming after {len(store.trials)} trials" if store.trials else "Searching"
         logger.info(f"{resuming} for the front of {', '.join(config.objectives)}, in {folder}.")
@@ -86,7 +93,10 @@ def search(options: dict[str, Any], view: ProgressView, stand_in: StandIn | None
             with _printing_to(folder / "run.log", view):
                 scheduler = make_scheduler(config, store, clock)
                 if scheduler.next_trial(slots=1):
-                    with connected(config.settings.address), view.live():
+                    with (
+                        connected(config.settings.address, gpus_to_use(config.settings)),
+                        view.live(),
+                    ):
                         _train(config, scheduler, store, monitor, check_interrupt, stand_in)
                 scheduler.close()
                 store.sweep()
@@ -107,11 +117,6 @@ def search(options: dict[str, Any], view: ProgressView, stand_in: StandIn | None
 def open_store(config: RunConfig) -> StudyStore:
     folder = config.out
     if not (folder / "study.db").exists():
-        if any(folder.glob("models/*")):
-            raise UserError(
-                f"{folder} has results but no study.db, so it cannot be resumed. "
-                "Choose another --out."
-            )
         run_folder.write_description(config)  # First, as it marks the folder as a run's.
     store = StudyStore(folder)
     if not store.is_blank:
@@ -169,7 +174,7 @@ def _train(
         check_interrupt()
         monitor.tick(searcher.jobs.values(), searcher.waiting_for)
 
-    workers = WorkerConfig(config.task, head_node, dict(ADDED), stand_in)
+    workers = WorkerConfig(config.task, head_node, dict(ADDED), config.pretrained, stand_in)
     run_rungs(searcher, workers, scheduler.clock, tick)
 
 
@@ -201,8 +206,7 @@ def _check_this_machine(settings: Settings) -> None:
         import ray
 
         if not ray.is_initialized():
-            gpus = 0 if settings.gpus_per_trial == 0 else local_gpus()
-            ResourcePolicy(settings, [Nodes(usable_cpus(), gpus)])
+            ResourcePolicy(settings, [Nodes(usable_cpus(), len(gpus_to_use(settings)))])
 
 
 @contextmanager
@@ -210,8 +214,7 @@ def _printing_to(path: Path, view: ProgressView) -> Iterator[None]:
     """Ray, the workers and the libraries print freely; the view has the real stream."""
     with (
         path.open("a", buffering=1, encoding="utf-8") as log,
-        redirect_stdout(log),
-        redirect_stderr(log),
+        diverting_output(log, helper_threads="ray_"),
         logging_to(view.say, details=partial(print, file=log)),
     ):
         yield

@@ -21,7 +21,15 @@ MOST_ROWS = 10
 
 class ProgressView:
     def __init__(self, stream: TextIO, quiet: bool) -> None:
-        self._console = Console(file=stream, quiet=quiet, highlight=False, soft_wrap=True)
+        # A Jupyter kernel asks for colours as a terminal does, but cannot redraw a panel.
+        self._console = Console(
+            file=stream,
+            quiet=quiet,
+            highlight=False,
+            soft_wrap=True,
+            force_jupyter=False,
+            force_terminal=stream.isatty(),
+        )
         self._live: Live | None = None
         self._waiting_for: str | None = None
 

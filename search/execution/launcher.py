@@ -6,13 +6,15 @@ metadata addresses where it runs, even with usage statistics off. This one does 
 All uses of Ray's private names are here.
 """
 
+import logging
 import os
 import re
 import secrets
 import site
 import socket
+import sys
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
@@ -79,24 +81,29 @@ def private_settings() -> Iterator[Path]:
 
 
 @contextmanager
-def connected(address: str | None) -> Iterator[None]:
-    """Be connected to the cluster at `address`, or else to a private Ray.
+def connected(address: str | None, gpus: Sequence[str] = ()) -> Iterator[None]:
+    """Be connected to the cluster at `address`, or else to a private Ray with these `gpus`.
 
     A connection that the caller has made is used as it is, and left open.
     """
     import ray
 
-    if ray.is_initialized():
-        yield
-        return
     with ExitStack() as stack:
-        if address is None:
+        for handler in logging.getLogger("ray").handlers:  # They hold the stderr of Ray's import.
+            if type(handler).__name__ == "PlainRayHandler":
+                stack.enter_context(patch.object(handler, "stream", sys.stderr))
+        if ray.is_initialized():
+            pass
+        elif address is None:
             home = stack.enter_context(private_settings())
             stack.enter_context(janitor(home))
+            if gpus:
+                stack.enter_context(environment({"CUDA_VISIBLE_DEVICES": ",".join(gpus)}))
             stack.callback(uninterrupted()(ray.shutdown))
             _init(
                 address="local",
                 num_cpus=usable_cpus(),
+                num_gpus=len(gpus),
                 include_dashboard=False,
                 object_store_memory=2**28,  # On one machine, files do not pass through it.
                 _temp_dir=str(home),
@@ -135,6 +142,31 @@ def _join(address: str) -> None:
                 f"No Ray cluster could be joined at --address {address}: {cause}. "
                 "Leave --address out to search on this machine."
             ) from error
+
+
+@contextmanager
+def any_error_is_the_actors() -> Iterator[None]:
+    """Make Tune end just the trial whose actor Ray's memory monitor killed, not the whole run."""
+    from ray.air.execution._internal.actor_manager import RayActorManager
+    from ray.exceptions import RayActorError, RayTaskError
+
+    handle = RayActorManager._actor_task_failed
+
+    def failed(manager: Any, tracked_actor_task: Any, exception: Exception) -> None:
+        if not isinstance(exception, RayActorError | RayTaskError):
+            exception = RayActorError(error_msg=str(exception))
+        handle(manager, tracked_actor_task, exception)
+
+    with patch.object(RayActorManager, "_actor_task_failed", failed):
+        yield
+
+
+def listed_gpus() -> int:
+    """Those that Ray would hand out, of any make, whether or not torch can use them."""
+    from ray._private.accelerators import get_accelerator_manager_for_resource
+
+    manager = get_accelerator_manager_for_resource("GPU")
+    return manager.get_current_node_num_accelerators() if manager else 0
 
 
 def usable_cpus() -> int:

@@ -1,34 +1,22 @@
 """What a trial asks of the cluster, and how much of that the cluster can hold."""
 
 import math
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 
-import psutil
-import yaml
-
+from search.execution.nodes import Nodes
 from spaces.candidate import Candidate
 from spaces.catalog.compatibility import smallest_batch
 from spaces.errors import UserError
 from spaces.settings import Settings
 from trainables.models.cost.flops import Cost
-from trainables.training.memory import estimate_mb
+from trainables.training.memory import CONTEXT_MB, estimate_mb, micro_batch_counts
 
 ASSUMED_GPU_MB = 15_000  # Until a worker has told its GPU's size.
 SHARED_GPU = 0.5  # Actors are reused only between equal requests, so there is one share.
 HEADROOM = 0.9
 MOST_CPU_TRIALS = 8  # On one node. Beyond that, more threads teach the sampler sooner.
-
-
-@dataclass(frozen=True)
-class Nodes:
-    """`count` nodes of one size."""
-
-    cpus: float
-    gpus: float
-    count: int = 1
 
 
 @dataclass(frozen=True)
@@ -61,12 +49,18 @@ class Resources:
 
 
 class ResourcePolicy:
-    """Chooses each trial's resources. `possible` is the most that the cluster can grow to."""
+    """Chooses each trial's resources. `possible` is the most that the cluster can grow to.
 
-    def __init__(self, settings: Settings, possible: Sequence[Nodes]) -> None:
+    A trial may land on any GPU, so `gpu_mb` is the size of the smallest that has been seen.
+    """
+
+    def __init__(
+        self, settings: Settings, possible: Sequence[Nodes], gpu_mb: float | None = None
+    ) -> None:
         self._settings, self._possible = settings, possible
-        self._gpu_mb: float | None = None
+        self._gpu_mb = gpu_mb or ASSUMED_GPU_MB
         self._gpu_nodes = [node for node in possible if node.gpus]
+        self._cpu_nodes = [node for node in possible if node.cpus]
         asked = settings.gpus_per_trial
         self._uses_gpus = bool(self._gpu_nodes) if asked == "auto" else asked > 0
         if self._uses_gpus and not self._gpu_nodes:
@@ -91,20 +85,16 @@ class ResourcePolicy:
         alone = SHARED_GPU if asked == "auto" else min(asked, 1)
         return self._on_gpus(workers, 1 if workers > 1 else alone)
 
-    def saw_gpu(self, gpu_mb: float) -> None:
-        """A trial may land on any GPU, so the smallest counts."""
-        self._gpu_mb = min(gpu_mb, self._gpu_mb or gpu_mb)
-
-    def resources(self, candidate: Candidate, cost: Cost) -> Resources:
+    def resources(self, candidate: Candidate, cost: Cost, alone: bool = False) -> Resources:
+        """`alone`: it has run out of memory beside others, so it gets a GPU or a node to itself."""
         settings = self._settings
-        if not self._uses_gpus or settings.gpus_per_trial != "auto" or settings.least_workers > 1:
+        needed = partial(estimate_mb, candidate, cost.params, cost.activation_mb)
+        if not self._uses_gpus:
+            return self._with_memory(needed, alone)
+        if settings.gpus_per_trial != "auto" or settings.least_workers > 1:
             return self.smallest
-        usable = HEADROOM * (self._gpu_mb or ASSUMED_GPU_MB)
-
-        def needed(workers: int) -> float:
-            return estimate_mb(candidate, cost.params, cost.activation_mb, workers)
-
-        if needed(1) <= SHARED_GPU * usable:
+        usable = HEADROOM * self._gpu_mb
+        if needed(1) <= SHARED_GPU * usable and not alone:
             return self.smallest
         most = min(
             settings.workers_per_trial or math.inf,
@@ -116,63 +106,38 @@ class ResourcePolicy:
             workers *= 2
         return self._on_gpus(workers, 1)
 
+    def micro_batches(self, candidate: Candidate, cost: Cost, given: Resources) -> list[int]:
+        """The numbers of micro-batches that are worth a try, fewest first.
+
+        A GPU refuses what does not fit. A node swaps, or ends processes at random, so there
+        only what is estimated to fit is tried.
+        """
+        counts = micro_batch_counts(candidate, given.workers)
+        if given.gpus:
+            return counts
+        needed = partial(estimate_mb, candidate, cost.params, cost.activation_mb, given.workers)
+        most = min(node.memory_mb for node in self._cpu_nodes)
+        return [count for count in counts if needed(count) - CONTEXT_MB <= most]
+
+    def _with_memory(self, needed: Callable[[int], float], alone: bool) -> Resources:
+        """Ray limits no memory, so a trial holds the share of a node's CPUs that it needs of it."""
+        least = self.smallest
+        if self._settings.cpus_per_worker and not alone:
+            return least
+        most = max(least.cpus, min(node.cpus for node in self._cpu_nodes) // least.workers)
+        mb_per_cpu = min(node.memory_mb / node.cpus for node in self._cpu_nodes)
+        cpus = least.cpus
+        while cpus < most and (alone or needed(least.workers) > cpus * mb_per_cpu):
+            cpus = min(2 * cpus, most)
+        return replace(least, cpus=cpus)
+
     def _on_gpus(self, workers: int, gpus: float) -> Resources:
         per_gpu = self._settings.cpus_per_worker or min(n.cpus / n.gpus for n in self._gpu_nodes)
         return Resources(workers, max(0.01, math.floor(100 * per_gpu * gpus) / 100), gpus)
 
     def _on_cpus(self, workers: int) -> Resources:
-        cpus = min((node.cpus for node in self._possible if node.cpus), default=1)
+        cpus = min((node.cpus for node in self._cpu_nodes), default=1)
         at_once = min(MOST_CPU_TRIALS, self._settings.trials or MOST_CPU_TRIALS)
         return Resources(
             workers, self._settings.cpus_per_worker or max(1, cpus // (at_once * workers)), 0
         )
-
-
-def gpus_and_cpus(nodes: Sequence[Nodes]) -> tuple[float, float]:
-    return sum(n.count * n.gpus for n in nodes), sum(n.count * n.cpus for n in nodes)
-
-
-def live_nodes() -> list[Nodes]:
-    import ray
-
-    alive = [node["Resources"] for node in ray.nodes() if node["Alive"]]
-    return [Nodes(resources.get("CPU", 0), resources.get("GPU", 0)) for resources in alive]
-
-
-def scalable_nodes() -> list[Nodes]:
-    """The nodes of the cluster at its largest; none without an autoscaler on this machine."""
-    path = _autoscaler_file()
-    return largest_cluster(yaml.safe_load(path.read_text(encoding="utf-8"))) if path else []
-
-
-def largest_cluster(config: Mapping[str, Any]) -> list[Nodes]:
-    """The head, and as many workers as an autoscaler's `config` allows, the largest first."""
-    types = config.get("available_node_types", {})
-
-    def size(name: str) -> tuple[float, float]:
-        resources = types[name].get("resources", {})
-        return resources.get("GPU", 0), resources.get("CPU", 0)
-
-    nodes, left = [], config.get("max_workers", 0)
-    for name in sorted(types, key=size, reverse=True):
-        is_head = name == config.get("head_node_type")
-        workers = min(left, types[name].get("max_workers", 0 if is_head else left))
-        left -= workers
-        gpus, cpus = size(name)
-        if (gpus or cpus) and workers + is_head:
-            nodes.append(Nodes(cpus, gpus, workers + is_head))
-    return nodes
-
-
-def _autoscaler_file() -> Path | None:
-    """Ray's autoscaler does not publish its node types, but its command line names their file."""
-    import ray
-
-    ours = f"--gcs-address={ray.get_runtime_context().gcs_address}"
-    for process in psutil.process_iter(["cmdline"]):
-        arguments = process.info["cmdline"] or []
-        for flag, _, value in (argument.partition("=") for argument in arguments):
-            if flag == "--autoscaling-config" and ours in arguments:
-                path = Path(value).expanduser()
-                return path if path.is_absolute() else Path(process.cwd(), path)
-    return None

@@ -1,31 +1,17 @@
 """The Tune trainable: an actor that is reused from rung to rung, with its workers."""
 
-import errno
-import traceback
-from dataclasses import dataclass
 from typing import Any
 
 import ray
 from ray import tune
 from ray.util.scheduling_strategies import PlacementGroupSchedulingStrategy
 
+from search.execution.faults import Failure, WorkerError
 from search.execution.resources import Resources
-from search.execution.worker import PeerLost, Worker, WorkerConfig
-from spaces.errors import SegfrontError
-from trainables.data.cache.store import NoRoom
-from trainables.training.memory import retry_out_of_memory
+from search.execution.worker import PeerLost, Worker, WorkerConfig, root_cause
 from trainables.training.work import Rung, RungResult
 
-# A full disk or a deleted cache is not the trial's fault, and would fail every other trial too.
-STORAGE_FAULTS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.ENOENT)
 ROOT_CAUSE_SECONDS = 3
-
-
-@dataclass(frozen=True)
-class Failure:
-    reason: str
-    details: str
-    ends_run: bool = False
 
 
 def resources_of(config: dict[str, Any]) -> tune.PlacementGroupFactory:
@@ -33,11 +19,14 @@ def resources_of(config: dict[str, Any]) -> tune.PlacementGroupFactory:
     resources: Resources = config["resources"]
     bundle = {"CPU": resources.cpus, "GPU": resources.gpus}
     bundles = [bundle] if resources.workers == 1 else [{}, *[bundle] * resources.workers]
-    return tune.PlacementGroupFactory(bundles, strategy="PACK")
+    if not config["avoided"]:
+        return tune.PlacementGroupFactory(bundles, strategy="PACK")
+    elsewhere = [{"ray.io/node-id": f"!in({','.join(config['avoided'])})"}] * resources.workers
+    return tune.PlacementGroupFactory(bundles, strategy="PACK", bundle_label_selector=elsewhere)
 
 
 class RungTrainable(tune.Trainable):
-    """A trial's own failure is a result. Only a lost worker raises, so that Tune starts afresh."""
+    """A failure is a result, and the actor is used again. After an error, Tune starts a new one."""
 
     def setup(self, config: dict[str, Any], worker_config: WorkerConfig) -> None:  # type: ignore[override]
         self._worker_config = worker_config
@@ -51,16 +40,14 @@ class RungTrainable(tune.Trainable):
         rung, resources = self.config["rung"], self.config["resources"]
         result: RungResult | Failure
         try:
-            result = retry_out_of_memory(
-                self._alone if resources.workers == 1 else self._together, rung, resources.workers
-            )
+            result = self._alone(rung) if resources.workers == 1 else self._together(rung)
         except Exception as error:
-            cause = _cause(error)
-            if isinstance(cause, PeerLost | ray.exceptions.RayError):
+            cause = root_cause(error)
+            if not isinstance(cause, WorkerError):
                 raise
-            named = "" if isinstance(cause, SegfrontError) else f"{type(cause).__name__}: "
-            ends_run = isinstance(cause, NoRoom) or getattr(cause, "errno", 0) in STORAGE_FAULTS
-            result = Failure(f"{named}{cause}"[:1000], traceback.format_exc(), ends_run)
+            result = cause.failure
+            if result.needs_new_process and resources.workers == 1:  # Ranks have been ended.
+                raise WorkerError(result) from None
         # In a list that the driver empties, because Tune keeps every trial's last result.
         return {"result": [result], "done": True}
 
@@ -99,12 +86,6 @@ class RungTrainable(tune.Trainable):
         ]
         addresses = _all([rank.address.remote() for rank in self._ranks])
         _all([rank.join.remote(addresses) for rank in self._ranks])
-
-
-def _cause(error: BaseException) -> BaseException:
-    while isinstance(error, ray.exceptions.RayTaskError):
-        error = error.cause
-    return error
 
 
 def _all(calls: list[Any]) -> list[Any]:

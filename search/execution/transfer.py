@@ -12,7 +12,7 @@ import ray
 from filelock import FileLock
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from trainables.data.cache.store import Files, Pins, is_whole, make_room
+from trainables.data.cache.store import Files, Pins, digest_of, is_whole, make_room
 from trainables.files import atomic_write, cache_folder
 from trainables.training.work import Rung
 
@@ -49,10 +49,19 @@ class HeadNode:
                         raise FileNotFoundError(ENOENT, "Cut off", str(self.cache / name))
                     pins.missing({name: size})
 
+    def fetch_weights(self, path: Path) -> Path:
+        """This node's copy of pretrained weights, whose path on the head names their revision."""
+        if self._is_here:
+            return path
+        copy = cache_folder() / "pretrained" / f"{digest_of(str(path))}.safetensors"
+        if not copy.exists():
+            self._download(path, copy)
+        return copy
+
     @contextmanager
     def localised(self, rung: Rung) -> Iterator[Rung]:
         """`rung` with paths on this node. What it writes goes to the head afterwards."""
-        if ray.get_runtime_context().get_node_id() == self.node_id:
+        if self._is_here:
             yield rung
             return
         with tempfile.TemporaryDirectory(prefix="segfront-") as folder:
@@ -61,15 +70,19 @@ class HeadNode:
                 self._download(rung.source, source)
             yield replace(rung, source=rung.source and source, target=target)
             if target.exists():  # Only the first rank writes it.
-                write = _write.options(scheduling_strategy=self._here)
+                write = _write.options(scheduling_strategy=self._on_head)
                 ray.get(write.remote(rung.target, np.fromfile(target, np.uint8)))
 
     @property
-    def _here(self) -> NodeAffinitySchedulingStrategy:
+    def _is_here(self) -> bool:
+        return bool(ray.get_runtime_context().get_node_id() == self.node_id)
+
+    @property
+    def _on_head(self) -> NodeAffinitySchedulingStrategy:
         return NodeAffinitySchedulingStrategy(self.node_id, soft=False)
 
     def _download(self, remote: Path, local: Path) -> None:
-        read = _read.options(scheduling_strategy=self._here)
+        read = _read.options(scheduling_strategy=self._on_head)
         with atomic_write(local) as partial, partial.open("wb") as file:
             while file.write(ray.get(read.remote(remote, file.tell())).data) == CHUNK:
                 pass

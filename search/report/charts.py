@@ -12,6 +12,7 @@ from search.results.columns import rows_at, varying_keys
 from search.results.intervals import margin
 from search.results.naming import input_title, model_title, plain, title
 from search.results.objectives import Objective
+from search.results.query import scan
 
 Chart = dict[str, Any]
 
@@ -121,9 +122,10 @@ def curve_charts(found: ReportData) -> list[Chart]:
     compared = {row["trial_id"]: row for row in found.compared}
     others = [row["trial_id"] for row in other_trials(found, MOST_CURVES)[0]]
     ids = ", ".join(map(str, [-1, *compared, *others]))
-    table = found.run.query(
+    table = scan(
+        found.run.path,
         f"""SELECT trial_id, epoch, avg(val_swept_iou) AS score, avg(train_loss) AS train,
-        avg(val_loss) AS val FROM epochs WHERE trial_id IN ({ids}) GROUP BY ALL ORDER BY ALL"""
+        avg(val_loss) AS val FROM epochs WHERE trial_id IN ({ids}) GROUP BY ALL ORDER BY ALL""",
     )
     epochs: dict[int, list[Row]] = defaultdict(list)
     for epoch in table.to_pylist():

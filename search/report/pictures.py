@@ -12,12 +12,14 @@ import cv2
 import numpy as np
 from PIL import Image, ImageColor
 
+from search.report.edits import edited_pairs
 from search.report.findings import ReportData, Row
 from search.results.models import load_model
-from search.results.query import identifier
+from search.results.query import identifier, scan
 from spaces.errors import SegfrontError, UserError
 from trainables.data.labels.detection import read_mask
 from trainables.data.labels.reading import MaskReading
+from trainables.data.pairs import excerpt
 from trainables.data.photos.decoding import read_photo
 from trainables.data.photos.files import apply_orientation
 from trainables.data.photos.resize import grid_size, on_grid, shrink
@@ -129,17 +131,25 @@ def choose_cases(signed_values: dict[str, dict[int, float]], trials: list[int]) 
 
 def _read_cases(found: ReportData, gallery: Gallery) -> list[_Case]:
     metric, ids = found.metrics[0], [row["trial_id"] for row in found.compared]
-    rows = found.run.query(
+    rows = scan(
+        found.run.path,
         f"""SELECT image, trial_id, avg({identifier(metric.name)}) AS score FROM images
         WHERE split = '{gallery.part}' AND trial_id IN ({", ".join(map(str, ids))})
-        GROUP BY image, trial_id HAVING score IS NOT NULL"""
+        GROUP BY image, trial_id HAVING score IS NOT NULL""",
     )
     scores: dict[str, dict[int, float]] = defaultdict(dict)
     signed_values: dict[str, dict[int, float]] = defaultdict(dict)
-    for row in rows.to_pylist():
+    pairs = {pair["image"]: pair for pair in found.run.pairs() if pair["split"] == gallery.part}
+    for row in (row for row in rows.to_pylist() if row["image"] in pairs):
         scores[row["image"]][row["trial_id"]] = row["score"]
         signed_values[row["image"]][row["trial_id"]] = metric.sign * row["score"]
-    pairs = {pair["image"]: pair for pair in found.run.split.to_pylist()}
+    edited = set(edited_pairs(found.run, list(pairs.values())))
+    if edited:
+        gallery.notes.append(
+            f"{len(edited):,} of these photos or masks were edited after the search, and are left "
+            f"out: {excerpt(sorted(edited), 3)}. All scores are of the files as they were."
+        )
+    signed_values = {i: own for i, own in signed_values.items() if pairs[i]["name"] not in edited}
     cases, errors = [], []
     for image, label in choose_cases(signed_values, ids).items():
         try:
@@ -152,7 +162,7 @@ def _read_cases(found: ReportData, gallery: Gallery) -> list[_Case]:
             f"{which} left out, because the data cannot be read where the search found it. "
             f"{errors[0]}"
         )
-    elif not cases:
+    elif not (cases or edited):
         gallery.notes.append(f"Left out, because no image has a score for {metric.name}.")
     return cases
 

@@ -7,7 +7,7 @@ from typing import Any
 from search.report.findings import ReportData, Row
 from search.results.columns import model_keys, varying_keys
 from search.results.naming import backbone_title, head_title, plain, title
-from search.results.query import identifier
+from search.results.query import identifier, scan
 
 
 def trial_table(found: ReportData) -> dict[str, Any]:
@@ -54,11 +54,12 @@ def stratum_tables(found: ReportData) -> list[Row]:
         f"avg(images.{identifier(metric.name)}) AS mean_{index}"
         for index, metric in enumerate(found.metrics)
     )
-    rows = found.run.query(
+    rows = scan(
+        found.run.path,
         f"""SELECT coalesce(stratum::TEXT, '') AS stratum, trial_id, count(*) AS images, {means}
         FROM images JOIN split USING (image)
         WHERE images.split = 'val' AND trial_id IN ({", ".join(map(str, [-1, *ids]))})
-        GROUP BY ALL ORDER BY ALL"""
+        GROUP BY ALL ORDER BY ALL""",
     ).to_pylist()
     sizes = {row["stratum"]: row["images"] for row in rows}
     if len(sizes) < 2:

@@ -8,16 +8,18 @@ from pathlib import Path
 from typing import Any, Unpack
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 import yaml
 
 from search.results.columns import completed, rows_where
-from search.results.formats import FORMAT_VERSION, migrated
+from search.results.formats import FORMAT_VERSION
 from search.results.front import nondominated
 from search.results.limits import Limits, bounds_of, excess
 from search.results.objectives import Objective, resolve
 from search.results.pick import Pick, choose
+from search.results.table_files import read_table
 from spaces.errors import UserError
+
+_PARTS = ("objectives", "metrics", "thin_width", "eval_size", "settings", "space", "data")
 
 
 @dataclass(frozen=True)
@@ -29,23 +31,33 @@ class Run:
 
     @cached_property
     def trials(self) -> pa.Table:
-        return self._read("trials")
+        return read_table(self.path, "trials")
 
     @cached_property
     def pareto(self) -> pa.Table:
-        return self._read("pareto")
+        return read_table(self.path, "pareto")
 
     @cached_property
     def epochs(self) -> pa.Table:
-        return self._read("epochs")
+        return read_table(self.path, "epochs")
 
     @cached_property
     def images(self) -> pa.Table:
-        return self._read("images")
+        return read_table(self.path, "images")
 
     @cached_property
     def split(self) -> pa.Table:
-        return self._read("split")
+        return read_table(self.path, "split")
+
+    def pairs(self) -> list[dict[str, Any]]:
+        """The rows of `split`, each with the split that it has for the saved models.
+
+        Under cross-validation those are the first fold's, which trained on the other folds.
+        """
+        return [
+            row if row["fold"] is None else row | {"split": "train" if row["fold"] else "val"}
+            for row in self.split.to_pylist()
+        ]
 
     def metrics(self) -> list[Objective]:
         """Every metric that the run scored."""
@@ -107,24 +119,15 @@ class Run:
         elif trial_id in self.front()["trial_id"].to_pylist():
             cause = f"models/{path.name} is missing from the folder"
         else:
-            cause = "it is not on the front, and the run was not started with --keep-models all"
+            cause = (
+                "it is not on the front, and was not kept; --keep-models all keeps every trial's"
+            )
         saved = [str(trial) for trial in sorted(self.saved_trials())]
         listed = ", ".join(saved[:20]) + (", ..." if len(saved) > 20 else "")
         raise UserError(
             f"{self.path} has no weights for trial {trial_id}: {cause}. "
             f"Trials with weights: {listed or 'none'}."
         )
-
-    def _read(self, name: str) -> pa.Table:
-        path = self.path / f"{name}.parquet"
-        try:
-            with path.open("rb") as file:
-                return migrated(name, pq.ParquetFile(file).read())
-        except (FileNotFoundError, pa.ArrowInvalid) as error:
-            raise UserError(
-                f"{path} is missing or damaged ({error}). Copy it again, or repeat the run's "
-                "command, which writes it anew from study.db."
-            ) from None
 
 
 def load_run(path: str | os.PathLike[str]) -> Run:
@@ -144,10 +147,16 @@ def load_run(path: str | os.PathLike[str]) -> Run:
         raise UserError(f"{file} is damaged: {error}") from None
     version = info.get("format_version") if isinstance(info, dict) else None
     if not isinstance(version, int):
-        raise UserError(f"{folder} is not a run folder: its run.yaml has no format_version.")
+        raise UserError(
+            f"{folder} is not a run folder, or its run.yaml is damaged: it has no format_version."
+        )
     if version > FORMAT_VERSION:
         raise UserError(
             f"{folder} has format version {version}, and this segfront reads up to "
             f"{FORMAT_VERSION}. Upgrade segfront to open it."
         )
+    # The notes come last, so a file that has them was not cut off.
+    whole = all(part in info for part in _PARTS) and isinstance(info["data"], dict)
+    if not (whole and isinstance(info["data"].get("notes"), list)):
+        raise UserError(f"{file} is damaged: a part of it is missing. Copy it again.")
     return Run(folder, info)

@@ -5,7 +5,7 @@ import pyarrow as pa
 FORMAT_VERSION = 2
 
 # Format 2 added five space keys and a time. A trial of format 1 has none of them.
-_NEW_COLUMNS = {
+NEW_COLUMNS = {
     "scale": pa.float64(),
     "crop": pa.int64(),
     "depth": pa.int64(),
@@ -15,13 +15,8 @@ _NEW_COLUMNS = {
 }
 
 
-def added_columns(table: str) -> dict[str, pa.DataType]:
-    """The columns that `table` may lack, and that are then null."""
-    return _NEW_COLUMNS if table in ("trials", "pareto") else {}
-
-
 def migrated(name: str, table: pa.Table) -> pa.Table:
-    for column, kind in added_columns(name).items():
+    for column, kind in NEW_COLUMNS.items() if name in ("trials", "pareto") else ():
         if column not in table.column_names:
             table = table.append_column(column, pa.nulls(len(table), kind))
     return table

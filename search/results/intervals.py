@@ -9,7 +9,7 @@ import pyarrow as pa
 from search.results.columns import dense
 from search.results.folder import Run
 from search.results.objectives import GFLOPS, Objective, signed_values
-from search.results.query import identifier, query
+from search.results.query import identifier, scan
 
 RESAMPLES = 1000
 TAIL = 0.025  # On each side of a 95% interval.
@@ -52,7 +52,8 @@ def resampled_means(sums: np.ndarray, counts: np.ndarray) -> np.ndarray:
     """(trials, RESAMPLES) means, from the (trials, units) sums and counts of defined scores.
 
     Every trial gets the same resamples, so the differences between rows are paired. A trial
-    that lacks some unit's scores, or has too few, gets NaN.
+    with scores for too few units gets NaN. Trials can differ in which units have scores: an empty
+    mask counts only against those that mark something on it.
     """
     scored = counts.any(axis=0)
     sums, counts = sums[:, scored], counts[:, scored]
@@ -61,8 +62,12 @@ def resampled_means(sums: np.ndarray, counts: np.ndarray) -> np.ndarray:
     if units >= FEWEST_UNITS:
         draws = np.random.default_rng(0).integers(units, size=(RESAMPLES, units), dtype=np.int32)
         times = np.array([np.bincount(row, minlength=units) for row in draws], np.float32).T
-        whole = counts.all(axis=1)
-        means[whole] = (sums[whole] @ times) / (counts[whole] @ times)
+        enough = np.count_nonzero(counts, axis=1) >= FEWEST_UNITS
+        sums, counts = sums[enough], counts[enough]
+        drawn = counts @ times
+        # Under 1% of the resamples can miss all of a trial's scores. They get its plain mean.
+        plain = (sums.sum(axis=1) / counts.sum(axis=1))[:, None]
+        means[enough] = np.where(drawn > 0, (sums @ times) / np.maximum(drawn, 1), plain)
     return means
 
 
@@ -92,8 +97,8 @@ def _unit_scores(
     A unit is an image, or a whole group of them: frames of one tree are not independent.
     """
     scores = ", ".join(f"coalesce(images.{identifier(m.name)}, 'nan')::FLOAT" for m in metrics)
-    table = query(
-        [run.path],
+    table = scan(
+        run.path,
         f"""
         WITH units AS (
             SELECT image, dense_rank() OVER (ORDER BY coalesce(nullif("group", ''), name)) AS unit
@@ -102,7 +107,6 @@ def _unit_scores(
         SELECT trial_id, unit, {scores} FROM images JOIN units USING (image)
         WHERE split = 'val' AND trial_id IN ({", ".join(map(str, ids))})
         """,
-        views=("images", "split"),
     )
     trial, unit, *values = (dense(column) for column in table.columns)
     order = np.argsort(ids)

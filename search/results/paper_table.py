@@ -12,7 +12,7 @@ from search.results.columns import model_keys, varying_keys
 from search.results.folder import Run
 from search.results.naming import backbone_title, head_title, plain, title
 from search.results.objectives import Objective
-from search.results.query import identifier
+from search.results.query import identifier, scan
 from spaces.candidate import size_title
 from spaces.catalog.metrics import PAPER_SCRIPT, STANDARD
 from spaces.errors import UserError
@@ -147,5 +147,7 @@ def _scaled(value: float | None, metric: Objective) -> float | None:
 def _image_deviations(run: Run, metrics: Sequence[Objective]) -> dict[tuple[int, str], Row]:
     names = (identifier(metric.name) for metric in metrics)
     columns = ", ".join(f"stddev_samp({name}) AS {name}" for name in names)
-    table = run.query(f"SELECT trial_id, split, {columns} FROM images GROUP BY trial_id, split")
+    table = scan(
+        run.path, f"SELECT trial_id, split, {columns} FROM images GROUP BY trial_id, split"
+    )
     return {(row["trial_id"], row["split"]): row for row in table.to_pylist()}

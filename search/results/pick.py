@@ -63,7 +63,7 @@ def choose(
         score = f" ({_values(ideal, [by.column])})" if by else ""
         note = (
             f"Trial {ideal['trial_id']}{score} would be chosen, but its weights are not in "
-            "models/. A run keeps only its front's unless started with --keep-models all."
+            "models/. A search with --keep-models all keeps every completed trial's."
         )
     if row is None:
         nearest = _row(usable, int(excess(usable, bounds).argmin()))

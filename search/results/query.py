@@ -7,29 +7,68 @@ from pathlib import Path
 
 import duckdb
 import pyarrow as pa
-import pyarrow.parquet as pq
 
-from search.results.formats import added_columns
+from search.results.table_files import TABLES, open_table, read_table
 from spaces.errors import UserError
 
-VIEWS = ("trials", "pareto", "epochs", "images", "split")
+_SETTINGS: dict = {
+    "autoinstall_known_extensions": False,  # It would download them.
+    "temp_directory": "",  # It would write to ./.tmp, and let a query write there too.
+}
+_ONLY_READS = (
+    "A query only reads, and only the run's views: give a SELECT, DESCRIBE or SUMMARIZE statement. "
+    "To save its result, add --format csv and redirect the output."
+)
 
 
-def query(folders: Sequence[Path], sql: str, views: Sequence[str] = VIEWS) -> pa.Table:
-    """The result of `sql`. Each view has its file's columns, then `run`, the folder."""
-    # DuckDB would otherwise download extensions, and read Python variables as tables.
-    config: dict = {"autoinstall_known_extensions": False}
-    with ExitStack() as held, duckdb.connect(config=config) as database:
-        database.execute("SET python_enable_replacements = false; SET enable_progress_bar = false")
+def query(folders: Sequence[Path], sql: str) -> pa.Table:
+    """The result of a user's `sql`. Each view has its file's columns, then `run`, the folder.
+
+    DuckDB has no setting that lets it read a file but not write it. So it gets the tables in
+    memory, and no access to files at all.
+    """
+    with duckdb.connect(config=_SETTINGS) as database:
+        for view in _named_in(sql) or TABLES:
+            parts = []
+            for number, folder in enumerate(folders):
+                table = read_table(folder, view, ["image", "split"] if view == "images" else [])
+                database.register(f"_{view}_{number}", table)
+                parts.append(f"SELECT *, {_literal(str(folder))} AS run FROM _{view}_{number}")
+            database.execute(f"CREATE VIEW {view} AS {' UNION ALL BY NAME '.join(parts)}")
+        database.execute(
+            "SET python_enable_replacements = false; SET enable_external_access = false;"
+            "SET lock_configuration = true"
+        )
         try:
-            _refuse_writing(sql, database.extract_statements(sql))
-            for view in views:
-                files = (_select(folder, view, held) for folder in folders)
-                database.execute(f"CREATE VIEW {view} AS {' UNION ALL BY NAME '.join(files)}")
-            table = database.sql(sql).to_arrow_table()
-        except (duckdb.Error, pa.ArrowInvalid) as error:
-            raise UserError(f"{error}\nThe views are {', '.join(views)}.") from None
+            result = database.sql(sql)
+            if result is None:
+                raise UserError(_ONLY_READS)
+            table = result.to_arrow_table()
+        except duckdb.PermissionException:
+            raise UserError(_ONLY_READS) from None
+        except duckdb.Error as error:
+            raise UserError(f"{error}\nThe views are {', '.join(TABLES)}.") from None
     return table.rename_columns(_distinct(table.column_names))
+
+
+def scan(folder: Path, sql: str) -> pa.Table:
+    """The result of our own `sql`, which reads just the columns and rows that it needs."""
+    with ExitStack() as held, duckdb.connect(config=_SETTINGS) as database:
+        views = _named_in(sql)
+        try:
+            for view in views:
+                # DuckDB opens a path several times, and a search may replace the file in between.
+                source = f"/dev/fd/{held.enter_context(open_table(folder, view)).fileno()}"
+                database.execute(f"CREATE VIEW {view} AS FROM read_parquet('{source}')")
+            return database.sql(sql).to_arrow_table()
+        except (duckdb.Error, OSError):
+            for view in views:
+                read_table(folder, view)  # Names the file, if one is damaged.
+            raise
+
+
+def _named_in(sql: str) -> list[str]:
+    return [view for view in TABLES if re.search(rf"\b{view}\b", sql, re.IGNORECASE)]
 
 
 def _distinct(names: list[str]) -> list[str]:
@@ -40,31 +79,6 @@ def _distinct(names: list[str]) -> list[str]:
             name += "_"
         distinct.append(name)
     return distinct
-
-
-def _refuse_writing(sql: str, statements: list[duckdb.Statement]) -> None:
-    """COPY, EXPORT and ATTACH could overwrite a run's files. CREATE stays in memory."""
-    # A PIVOT parses as MULTI, and a COPY inside a WITH clause as SELECT.
-    kinds = [statement.type.name.replace("MULTI", "SELECT") for statement in statements]
-    copies = re.search(r"\bAS\s*(?:(?:NOT\s+)?MATERIALIZED\s*)?\(\s*COPY\s", sql, re.IGNORECASE)
-    if copies or kinds[-1:] != ["SELECT"] or not {"SELECT", "CREATE"}.issuperset(kinds):
-        raise UserError(
-            "A query only reads: give a SELECT, DESCRIBE or SUMMARIZE statement. "
-            "To save its result, add --format csv and redirect the output."
-        )
-
-
-def _select(folder: Path, view: str, held: ExitStack) -> str:
-    # DuckDB opens a path several times, and a running search may replace the file in between.
-    file = held.enter_context((folder / f"{view}.parquet").open("rb"))
-    source = f"read_parquet('/dev/fd/{file.fileno()}')"
-    present = pq.read_schema(file).names if added_columns(view) else []
-    nulls = "".join(
-        f"NULL::{kind} AS {name}, "
-        for name, kind in added_columns(view).items()
-        if name not in present
-    )
-    return f"SELECT *, {nulls}{_literal(str(folder))} AS run FROM {source}"
 
 
 def identifier(name: str) -> str:

@@ -30,7 +30,7 @@ def write_status(folder: Path, status: Status) -> None:
 def read_status(folder: Path) -> Status:
     try:
         return Status(**json.loads((folder / STATUS_FILE).read_bytes()))
-    except FileNotFoundError:
+    except (FileNotFoundError, ValueError):  # It holds no result, and each start writes it anew.
         return Status()
 
 

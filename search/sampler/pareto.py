@@ -12,6 +12,7 @@ from optuna import Study, TrialPruned
 from optuna.distributions import BaseDistribution, CategoricalDistribution
 from optuna.samplers import BaseSampler
 from optuna.trial import FrozenTrial, TrialState
+from threadpoolctl import ThreadpoolController
 
 from search.pareto.forecast import Belief
 from search.sampler.acquisition import Acquisition, exploration_for
@@ -32,6 +33,8 @@ from search.sampler.prior import Prior, PriorMean
 from spaces.errors import SegfrontError
 
 _LOCK = threading.RLock()  # For `n_jobs`. Not an attribute, so that a sampler can be copied.
+# The matrices are small, and threads that spin would stall beside the trials.
+_BLAS = ThreadpoolController()
 
 
 class SpaceExhausted(SegfrontError):
@@ -195,6 +198,7 @@ class ParetoSampler(BaseSampler):
         spawn_key = (number, len(self._history.known.space))
         return np.random.default_rng(np.random.SeedSequence(self._seed, spawn_key=spawn_key))
 
+    @_BLAS.wrap(limits=1, user_api="blas")
     def _plan(
         self,
         trials: Sequence[FrozenTrial],

@@ -1,7 +1,7 @@
 """Which trial trains next, and what follows from each result.
 
 Whoever has a free slot asks for `next_trial` and calls `start`, and later one of `trained`,
-`failed` and `lost`. Once there is no next trial and nothing trains, they call `close`.
+`failed`, `lost` and `requeue`. Once there is no next trial and nothing trains, they call `close`.
 """
 
 import math
@@ -112,7 +112,6 @@ class Scheduler:
             curve=curve,
             checkpoint=checkpoint,
             at_rung_end=at_rung_end,
-            micro_batches=result.micro_batches,
             finished_seconds=self.clock.elapsed if final else None,
         )
         if final:
@@ -126,19 +125,23 @@ class Scheduler:
         if failures >= FAILURES_TO_GIVE_UP and self._store.is_blank:
             raise AllFailed(self._store.trials)
 
-    def lost(self, trial_id: int, reason: str, **progress: int) -> None:
-        """The worker is gone, through no known fault of the trial, which goes on from its save."""
+    def lost(self, trial_id: int, reason: str) -> None:
+        """The worker is gone, which may be the trial's doing. It goes on from its last save."""
         self._losses[trial_id] += 1
         if self._losses[trial_id] < LOSSES_TO_FAIL:
-            self._store.transition(trial_id, State.QUEUED, None, **progress)
+            self.requeue(trial_id)
         else:
             self.failed(trial_id, f"Its worker died {LOSSES_TO_FAIL} times in a row: {reason}")
 
+    def requeue(self, trial_id: int, **progress: int) -> None:
+        """The rung is to be trained again, and that is not held against the trial."""
+        self._store.transition(trial_id, State.QUEUED, None, **progress)
+
     def close(self) -> None:
-        """Settle the unfinished trials. Those that only lacked time keep their checkpoints."""
-        any_completed = any(trial.final for trial in self._store.trials)
+        """Settle the unfinished trials. Under a time budget all stay, for a longer one."""
+        is_over = self.clock.left == math.inf and any(trial.final for trial in self._store.trials)
         for trial in list(self._store.unfinished.values()):
-            if trial.state is State.WAITING and any_completed:
+            if trial.state is State.WAITING and is_over:
                 self._end(trial.trial_id, State.PRUNED)
             else:
                 self._store.transition(trial.trial_id, State.PAUSED)

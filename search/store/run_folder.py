@@ -14,7 +14,8 @@ from search.config.request import Request
 from search.config.run_config import RunConfig
 from search.results.folder import load_run
 from search.results.formats import FORMAT_VERSION
-from search.results.status import LOCK_FILE
+from search.results.status import LOCK_FILE, STATUS_FILE
+from search.store.integrity import check_intact
 from search.store.study import StudyStore
 from spaces.errors import UserError
 from spaces.settings import flag, read_settings
@@ -22,20 +23,25 @@ from spaces.space_file import stored_space
 from trainables.files import atomic_write
 
 LIBRARIES = ("segfront", "torch", "timm", "segmentation-models-pytorch", "ray", "optuna", "fvcore")
-OURS = ("study.db", "models", "checkpoints", "report.html", "front.p[dn][fg]", "*.parquet")
+OURS = (
+    "study.db", "models", "checkpoints", "report.html", "front.p[dn][fg]", "*.parquet", "run.log",
+    STATUS_FILE,
+)  # fmt: skip
+LAST_USED = ("trials", "time", "keep_models")  # Stored, though a resumed run may change them.
 MOST_NAMED = 3
 
 
 def check_usable(folder: Path) -> None:
-    """Refuse a folder of a newer format, or one with files that a run would take for its own."""
+    """Refuse a damaged run, one of a newer format, or files that a run would take for its own."""
     if (folder / "run.yaml").exists():
         load_run(folder)
+        check_intact(folder)
     elif folder.is_file():
         raise UserError(f"--out {folder} is a file. Give a folder.")
     elif taken := [path.name for pattern in OURS for path in folder.glob(pattern)]:
         raise UserError(
             f"{folder} has no run.yaml, but holds {taken[0]}, which a run would overwrite. "
-            "Choose another --out."
+            "Choose another --out, or if this is a run, copy its run.yaml again."
         )
 
 
@@ -49,6 +55,9 @@ def with_stored_defaults(request: Request) -> Request:
         return request
     info = load_run(folder).info
     kept = {"eval_size": info["eval_size"]}
+    if info["settings"]["keep_models"] == "all":
+        kept["keep_models"] = "all"
+    request = replace(request, rewards_empty=info.get("rewards_empty", True))
     reasons = tuple(info.get("space_reasons", ()))
     if request.space is None and (reasons or not request.names_space):
         request = replace(request, space=stored_space(info["space"]), reasons=reasons)
@@ -85,7 +94,8 @@ def describe(config: RunConfig) -> dict[str, Any]:
         "metrics": config.directions,
         "thin_width": config.task.thin_width,
         "eval_size": settings.eval_size,
-        "settings": settings.fixed() | {"trials": settings.trials, "time": settings.time},
+        "rewards_empty": config.task.rewards_empty,
+        "settings": settings.fixed() | {key: getattr(settings, key) for key in LAST_USED},
         "space": config.space.as_written(),
         "space_reasons": list(config.reasons),
         "data": {
@@ -93,7 +103,7 @@ def describe(config: RunConfig) -> dict[str, Any]:
             "pairs": len(dataset.pairs),
             "demo": config.data.is_demo,
             "reading": dataset.reading.to_dict(),
-            "notes": list(dataset.notes),
+            "notes": list(dataset.notes),  # Last: `load_run` tells by it that the file is whole.
         },
     }
 

@@ -5,6 +5,9 @@ after the study has let go of it, so the run can be killed at any moment.
 """
 
 import base64
+import logging
+import math
+import re
 import sqlite3
 import uuid
 from collections.abc import Collection, Iterator, Sequence
@@ -21,11 +24,15 @@ from optuna.trial import FrozenTrial, TrialState
 from search.scheduling.proposer import directions_of
 from search.scheduling.trials import OPTUNA_STATES, Progress, State, Trial, TrialStore
 from spaces.errors import SegfrontError
-from trainables.files import atomic_write
+from trainables.files import PARTIAL_FILES, atomic_write
 from trainables.models.cost.flops import Cost
 from trainables.training.work import FinalScores
 
+logger = logging.getLogger(__name__)
+
 STUDY_NAME = "segfront"
+# Users may keep files of their own in these folders, so only these names are ever deleted.
+WEIGHT_NAMES = {"models": r"\d+\.safetensors", "checkpoints": r"\d+-[0-9a-f]{12}\.safetensors"}
 
 
 class StudyStore(TrialStore):
@@ -34,6 +41,7 @@ class StudyStore(TrialStore):
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self._study: optuna.Study | None = None
+        self._restarted: list[int] = []
         with self._transaction():
             self._storage = _open(folder / "study.db")
             if STUDY_NAME in optuna.get_all_study_names(self._storage):
@@ -64,20 +72,39 @@ class StudyStore(TrialStore):
             if trial.state.is_finished and not trial.suggestion.state.is_finished():
                 self._write_progress(trial)
         self.sweep()
+        for trial_id in self._restarted:
+            logger.info(f"The checkpoint of trial {trial_id} is missing, so it starts again.")
+
+    @staticmethod
+    def weight_files(folder: Path) -> list[Path]:
+        return [
+            path
+            for name, pattern in WEIGHT_NAMES.items()
+            for path in folder.glob(f"{name}/*")
+            if re.fullmatch(pattern, path.name)
+        ]
 
     def sweep(self) -> None:
         """Delete the files that the study does not name. No rung may be in training."""
         needed = set(map(self.checkpoint_of, self.unfinished.values()))
-        strays = set(self.folder.glob("checkpoints/*")) - needed
-        strays |= {self.model_of(trial) for trial in self.trials if not trial.final}
-        for path in (*strays, *self.folder.glob(".*.partial")):
+        needed |= {self.model_of(trial) for trial in self.trials if trial.final}
+        strays = set(self.weight_files(self.folder)) - needed
+        for name in (".", *WEIGHT_NAMES):
+            strays.update((self.folder / name).glob(PARTIAL_FILES))
+        for path in strays:
             path.unlink(missing_ok=True)
 
-    def keep_models(self, trial_ids: Collection[int]) -> None:
-        """Delete the other trials' weights."""
-        for path in (self.folder / "models").glob("*.safetensors"):
-            if path.stem.isdecimal() and int(path.stem) not in trial_ids:
+    def limit_models(self, front: Collection[int], most_bytes: float) -> None:
+        """Delete weights off the `front`, the largest first, until the rest fit `most_bytes`."""
+        if most_bytes == math.inf:
+            return
+        others = (self.model_of(t) for t in self.trials if t.final and t.trial_id not in front)
+        sizes = {path: path.stat().st_size for path in others if path.exists()}
+        excess = sum(sizes.values()) - most_bytes
+        for path in sorted(sizes, key=sizes.__getitem__, reverse=True):
+            if excess > 0:
                 path.unlink()
+                excess -= sizes[path]
 
     def set_user_attr(self, key: str, value: Any) -> None:
         with self._transaction():
@@ -151,6 +178,7 @@ class StudyStore(TrialStore):
         trial = Trial(frozen.number, frozen, attributes["candidate"], cost, progress, state, final)
         checkpoint = self.checkpoint_of(trial)
         if not state.is_finished and checkpoint and not checkpoint.exists():  # Copied without it.
+            self._restarted.append(trial.trial_id)
             return replace(trial, state=State.QUEUED, progress=Progress(progress.epochs))
         return trial
 

@@ -90,7 +90,10 @@ class Tables:
         schema = pa.schema([*schema, *((name, pa.float32()) for name in task.metrics)])
         step = max(1, 2**17 // count)  # Trials in a row group, which bounds the memory.
         path = self._config.out / "images.parquet"
-        with atomic_write(path) as partial, pq.ParquetWriter(partial, schema) as writer:
+        with (
+            atomic_write(path) as partial,
+            pq.ParquetWriter(partial, schema, write_page_checksum=True) as writer,
+        ):
             for start in range(0, len(done), step):
                 trials = done[start : start + step]
                 flat = [
@@ -111,7 +114,7 @@ class Tables:
 
     def _write(self, name: str, table: pa.Table) -> None:
         with atomic_write(self._config.out / f"{name}.parquet") as partial:
-            pq.write_table(table, partial)
+            pq.write_table(table, partial, write_page_checksum=True)
 
 
 def _schema(columns: dict[str, Any]) -> pa.Schema:

@@ -6,6 +6,9 @@ It runs on a test host, in the checkout: `python aws_rehearsal.py RESULT.json`.
 import json
 import os
 import re
+import runpy
+import shutil
+import subprocess
 import sys
 from pathlib import Path
 
@@ -14,6 +17,9 @@ import yaml
 from botocore.exceptions import ClientError
 from ray.autoscaler._private.commands import _bootstrap_config
 from ray.autoscaler._private.providers import _get_node_provider
+
+from search.results.folder import load_run
+from search.store.backup import Backup
 
 assert os.environ["AWS_ENDPOINT_URL"].startswith("http://127.0.0.1:")
 written = yaml.safe_load(Path("cluster.yaml").read_text())
@@ -73,6 +79,30 @@ def launch(config: dict) -> dict:
     return {"head": head, "worker": worker, "calls": calls}
 
 
+def keep_a_run() -> dict:
+    """What a head does with the bucket. Notes its calls, by the names of the rights they need."""
+    calls: set[str] = set()
+    rights = {"ListObjectsV2": "ListBucket", "HeadObject": "GetObject"}
+
+    def note(model, **_) -> None:
+        calls.add(f"{model.service_model.service_name}:{rights.get(model.name, model.name)}")
+
+    boto3.setup_default_session()
+    boto3.DEFAULT_SESSION.events.register("provide-client-params", note)
+    home = Path.home()
+    (home / "ray_bootstrap_config.yaml").write_text(yaml.safe_dump(written))
+    (home / "segfront").mkdir()
+    runpy.run_path("cluster/find_bucket.py")
+    show = ["bash", "-c", "source cluster/env.sh; printenv SEGFRONT_BACKUP"]
+    address = subprocess.check_output(show, text=True).strip()
+    folder = shutil.copytree("tests/runs/format-1/run", home / "runs" / "trees")
+    with Backup.of(address, folder).kept_up():
+        shutil.rmtree(folder / "checkpoints")
+    shutil.rmtree(folder)
+    Backup.of(address, folder).restore()
+    return {"bucket_calls": sorted(calls), "restored": len(load_run(folder).pareto)}
+
+
 def rights(head: dict) -> dict:
     profile = head["IamInstanceProfile"]["Arn"].rpartition("/")[2]
     (role,) = iam.get_instance_profile(InstanceProfileName=profile)["InstanceProfile"]["Roles"]
@@ -92,6 +122,6 @@ result = {"without_stack": without_stack()}
 deploy_stack()
 result["config"] = bootstrap()
 result |= launch(result["config"])
-result |= rights(result["head"])
+result |= rights(result["head"]) | keep_a_run()
 result["groups"] = ec2.describe_security_groups()["SecurityGroups"]
 Path(sys.argv[1]).write_text(json.dumps(result, default=str))

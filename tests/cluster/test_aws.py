@@ -6,7 +6,7 @@ import re
 import pytest
 import yaml
 
-from search.execution.resources import Nodes, largest_cluster
+from search.execution.nodes import Nodes, largest_cluster
 from tests.cluster.hosts import CHECKOUT, host, wait_until
 
 MOTO = {
@@ -74,9 +74,10 @@ def test_stack_takes_no_wide_range_for_ssh(addresses, accepted):
     assert bool(re.fullmatch(parameter["AllowedPattern"], addresses)) == accepted
 
 
-def test_head_may_do_what_the_autoscaler_does_and_no_more(account):
+def test_head_may_do_what_the_autoscaler_and_the_backup_do_and_no_more(account):
     allowed = {action for statement in account["statements"] for action in statement["Action"]}
-    assert allowed == {action for action, _ in account["calls"]} | {"iam:CreateServiceLinkedRole"}
+    used = {action for action, _ in account["calls"]} | set(account["bucket_calls"])
+    assert allowed == used | {"iam:CreateServiceLinkedRole"}
     assert (account["attached"], account["roles"]) == ([], 1)
     assert not account["worker"].get("IamInstanceProfile")
 
@@ -100,6 +101,17 @@ def test_head_may_change_only_its_own_clusters_instances(account):
     }
 
 
+def test_results_outlive_the_head_and_the_stack(account):
+    stack = yaml.load((CHECKOUT / "cluster/aws-stack.yaml").read_text(), yaml.BaseLoader)
+    bucket = stack["Resources"]["Results"]
+    assert bucket["DeletionPolicy"] == bucket["UpdateReplacePolicy"] == "Retain"
+    assert account["config"]["head_setup_commands"][-1].endswith("cluster/find_bucket.py")
+    assert account["restored"] == 1
+    for statement in account["statements"]:
+        if statement["Action"][0].startswith("s3:"):
+            assert "results" in str(statement["Resource"]).lower()
+
+
 def test_head_is_on_demand_and_all_training_is_on_spot_gpus_from_zero(account):
     assert account["head"].get("InstanceLifecycle") is None
     assert account["worker"]["InstanceLifecycle"] == "spot"
@@ -119,7 +131,9 @@ def test_cluster_limit_caps_the_node_types_together():
 
 def test_nodes_are_set_up_as_in_the_ssh_file_which_is_tested_on_hosts(account):
     aws, ssh = account["config"], yaml.safe_load((CHECKOUT / "cluster-ssh.yaml").read_text())
-    for key in ssh.keys() - {"cluster_name", "provider", "auth", "head_start_ray_commands"}:
+    on_head = {"head_setup_commands", "head_start_ray_commands"}
+    assert aws["head_setup_commands"][:-1] == ssh["head_setup_commands"]
+    for key in ssh.keys() - {"cluster_name", "provider", "auth"} - on_head:
         assert aws[key] == ssh[key]
     assert ssh["head_start_ray_commands"][0].endswith(aws["head_start_ray_commands"][0])
     assert all((CHECKOUT / source).exists() for source in aws["file_mounts"].values())

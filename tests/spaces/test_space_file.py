@@ -65,6 +65,7 @@ def test_a_file_as_people_save_it_reads_as_the_clean_one(read, saved):
         ("dice_weight: 0,5", "decimal with a point"),
         ("dice_weight: 1.5", "less than or equal to 1"),
         ("learning_rate: .nan", "learning_rate"),
+        ("patience: 99999999999999999999", "less than or equal to"),
         ("epochs: 2.5", "integer"),
         ("epochs: 3\nepochs: 4", "second time on line 2"),
         ("epochs:", "line 1 should hold a single value"),

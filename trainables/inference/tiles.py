@@ -15,6 +15,7 @@ from torch.nn import functional
 
 from spaces.candidate import Architecture
 from spaces.catalog.compatibility import head_of, padded_shape
+from trainables.threads import fitted_threads
 
 TILE = 1024  # The side, without margins. A U-Net over a ResNet then needs about a gigabyte.
 # Context around a tile, in cells of the network's coarsest map. Pixels further away have next to
@@ -35,6 +36,7 @@ def full_float32() -> AbstractContextManager[None]:
 
 
 @torch.no_grad()
+@fitted_threads()
 def photo_logits(
     module: nn.Module,
     architecture: Architecture,

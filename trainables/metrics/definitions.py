@@ -1,4 +1,4 @@
-"""Each metric for one image. `None` means not defined, which depends on the truth alone."""
+"""Each metric for one image. `None` means not defined."""
 
 from collections.abc import Callable
 
@@ -88,4 +88,16 @@ DEFINITIONS: dict[str, Callable[[PreparedMask, PreparedMask], float | None]] = {
     "component_count_ratio": component_count_ratio,
     "boundary_iou": lambda y, p: _iou(y.inner_contour, p.inner_contour),
     "skeleton_iou": lambda y, p: _iou(y.skeleton, p.skeleton),
+}
+
+
+def _false_alarm(truth: PreparedMask, prediction: PreparedMask) -> float | None:
+    return 0.0 if prediction.area else None
+
+
+# What replaces a definition where the truth is empty. The ratio 0 / 0 is left out of the mean:
+# as 1, it would put a model that finds nothing at the top wherever most masks are empty.
+ON_EMPTY_TRUTH = {
+    **dict.fromkeys(DEFINITIONS.keys() - {"recall", "cpr", "component_error"}, _false_alarm),
+    "ts_iou": lambda y, p: 0.0 if p.thin.any() else None,
 }

@@ -9,7 +9,7 @@ import numpy as np
 from spaces.catalog.metrics import COSTS, METRICS, PAPER_SCRIPT, STANDARD, Metric
 from spaces.errors import UserError
 from spaces.names import check_custom_name
-from trainables.metrics.definitions import DEFINITIONS
+from trainables.metrics.definitions import DEFINITIONS, ON_EMPTY_TRUTH
 from trainables.metrics.prepared import PreparedMask
 
 Scores = dict[str, float | None]
@@ -19,12 +19,20 @@ _RESERVED = ("pareto", "loss", "swept_iou", "trial_id", "image", "split")
 
 
 class Truth(PreparedMask):
-    """A true mask, prepared once for every prediction that is scored against it."""
+    """A true mask, prepared once for every prediction that is scored against it.
+
+    With `rewards_empty`, two empty masks score 1, as in a run that began in format 1.
+    """
 
     def __init__(
-        self, foreground: np.ndarray, ignored: np.ndarray | None = None, thin_width: int = 5
+        self,
+        foreground: np.ndarray,
+        ignored: np.ndarray | None = None,
+        thin_width: int = 5,
+        rewards_empty: bool = False,
     ) -> None:
         super().__init__(foreground, thin_width)
+        self.rewards_empty = rewards_empty
         self._ignored_bits = None if ignored is None else np.packbits(ignored)
         self._clear_ignored(self)
 
@@ -48,7 +56,8 @@ class Truth(PreparedMask):
 def score(truth: Truth, prediction: np.ndarray, names: Iterable[str] = STANDARD) -> Scores:
     """The named metrics for one boolean mask. Ignored pixels are background in both masks."""
     predicted = truth.counterpart(prediction)
-    return {name: DEFINITIONS[name](truth, predicted) for name in names}
+    definitions = DEFINITIONS if truth.area or truth.rewards_empty else DEFINITIONS | ON_EMPTY_TRUTH
+    return {name: definitions[name](truth, predicted) for name in names}
 
 
 def mean_scores(rows: Iterable[Mapping[str, float | None]]) -> Scores:

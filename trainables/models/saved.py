@@ -12,7 +12,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from spaces.candidate import NO_BACKBONE, Architecture
 from spaces.errors import UserError
-from trainables.files import atomic_write
+from trainables.digests import BLANK, is_intact, write_with_digest
 from trainables.models.build import build_model
 
 _CARD_KEY = "segfront"
@@ -38,21 +38,24 @@ def save_model(path: Path, state_dict: Mapping[str, torch.Tensor], card: ModelCa
         name: tensor.detach().cpu().clone(memory_format=torch.contiguous_format)
         for name, tensor in state_dict.items()
     }
-    with atomic_write(path) as partial:
-        partial.write_bytes(safetensors.torch.save(tensors, {_CARD_KEY: json.dumps(asdict(card))}))
+    metadata = {_CARD_KEY: json.dumps(asdict(card))} | BLANK
+    write_with_digest(path, safetensors.torch.save(tensors, metadata))
 
 
 def load_saved(path: Path) -> tuple[torch.nn.Module, ModelCard]:
     """The model, on the CPU and in eval mode, and its card. Nothing is downloaded or unpickled."""
+    damaged = UserError(
+        f"{path} is damaged, or is not a model that segfront saved. "
+        "Copy it again from the run's models folder."
+    )
+    if not is_intact(path):
+        raise damaged
     try:
         with safetensors.safe_open(path, framework="pt") as file:
             card = TypeAdapter(ModelCard).validate_json((file.metadata() or {}).get(_CARD_KEY, ""))
         weights = safetensors.torch.load_file(path)
     except (safetensors.SafetensorError, ValidationError) as error:
-        raise UserError(
-            f"{path} is damaged, or is not a model that segfront saved. "
-            "Copy it again from the run's models folder."
-        ) from error
+        raise damaged from error
     if card.architecture.backbone != NO_BACKBONE:
         _check_backbone(path, card.architecture.backbone)
     module = build_model(card.architecture, pretrained=False)

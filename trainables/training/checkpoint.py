@@ -9,7 +9,7 @@ import safetensors
 import safetensors.torch
 from torch import Tensor
 
-from trainables.files import atomic_write
+from trainables.digests import BLANK, write_with_digest
 
 Tensors = dict[str, Tensor]
 _GROUPS = ("weights", "moments", "best_weights", "kept_weights")
@@ -42,9 +42,7 @@ def save_checkpoint(checkpoint: Checkpoint, path: Path) -> None:
     }
     names = [entry.name for entry in fields(checkpoint) if entry.name not in _GROUPS]
     position = json.dumps({name: getattr(checkpoint, name) for name in names})
-    # Written by Python, so that a full disk is an OSError like any other.
-    with atomic_write(path) as partial:
-        partial.write_bytes(safetensors.torch.save(tensors, {"position": position}))
+    write_with_digest(path, safetensors.torch.save(tensors, {"position": position} | BLANK))
 
 
 def load_checkpoint(path: Path) -> Checkpoint:

@@ -50,7 +50,7 @@ class ProcessGroup:
 
     def place(self, model: nn.Module) -> nn.Module:
         if self.size > 1 and self.on_gpu:
-            model = nn.SyncBatchNorm.convert_sync_batchnorm(model)
+            model = synchronised(model)
         if not self.on_gpu and self.has_bfloat16:
             depthwise.speed_up(model)
         return model.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
@@ -91,3 +91,11 @@ class ProcessGroup:
                 copy = buffer.contiguous()
                 distributed.broadcast(copy, 0)
                 buffer.copy_(copy)
+
+
+def synchronised(model: nn.Module) -> nn.Module:
+    """`model` with BatchNorm over all ranks. torch's converter drops timm's fused activations."""
+    from timm.layers import convert_sync_batchnorm
+
+    converted: nn.Module = convert_sync_batchnorm(model)
+    return converted

@@ -9,10 +9,17 @@ import torch
 
 from trainables.metrics.scoring import Scores, mean_scores
 from trainables.models.saved import ModelCard, save_model
+from trainables.threads import fitted_threads
 from trainables.training.checkpoint import Checkpoint, load_checkpoint, save_checkpoint
 from trainables.training.distributed import ProcessGroup
 from trainables.training.trainer import Trainer
-from trainables.training.validation import latency_ms, score_images, validate, validate_recalibrated
+from trainables.training.validation import (
+    check_saved,
+    latency_ms,
+    score_images,
+    validate,
+    validate_recalibrated,
+)
 from trainables.training.work import FinalScores, Rung, RungResult, Task
 
 CPU = ProcessGroup(torch.device("cpu"))
@@ -45,7 +52,7 @@ def train_rung(task: Task, rung: Rung, group: ProcessGroup = CPU) -> RungResult:
         )
         validation_seconds += state.finished_folds[-1]["seconds"]
         if state.fold == len(task.folds):
-            final = _finish(task, rung, state, group)
+            final = _finish(trainer, rung, state)
     return RungResult(
         trained=state.finished_folds[0]["epochs"] if state.fold else state.epoch,
         seconds=time.monotonic() - started,
@@ -68,7 +75,8 @@ def _train(trainer: Trainer, rung: Rung, deadline: float) -> tuple[list[dict[str
             if names and state.epoch + 1 < trainer.candidate.epochs
             else validate
         )
-        validation = check(trainer, names)
+        with fitted_threads():
+            validation = check(trainer, names)
         seconds = time.monotonic() - started
         validation_seconds += seconds
         rows.append(
@@ -102,9 +110,9 @@ def _score_fold(trainer: Trainer) -> dict[str, Any]:
     }
 
 
-def _finish(task: Task, rung: Rung, state: Checkpoint, group: ProcessGroup) -> FinalScores:
-    folds = state.finished_folds
-    if group.rank == 0:
+def _finish(trainer: Trainer, rung: Rung, state: Checkpoint) -> FinalScores:
+    task, folds = trainer.task, state.finished_folds
+    if trainer.group.rank == 0:
         card = ModelCard(
             rung.candidate.architecture,
             rung.trial_id,
@@ -112,6 +120,8 @@ def _finish(task: Task, rung: Rung, state: Checkpoint, group: ProcessGroup) -> F
             thin_width=task.thin_width,
         )
         save_model(rung.target, state.kept_weights, card)
+        trainer.model.load_state_dict(state.kept_weights)
+        check_saved(trainer, rung.target)
     columns: Scores = {"latency_ms": statistics.fmean(fold["latency_ms"] for fold in folds)}
     for split in ("val", "test"):
         means = [mean_scores(fold[split]) for fold in folds]

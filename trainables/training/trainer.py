@@ -11,6 +11,7 @@ from torch.utils.checkpoint import checkpoint as recomputed
 
 from spaces.errors import SegfrontError
 from trainables.models.build import build_model, init_output_bias
+from trainables.threads import fitted_threads
 from trainables.training.batch_norm import BatchNormStats, window
 from trainables.training.batches.crops import Crops
 from trainables.training.batches.squares import Squares
@@ -101,15 +102,17 @@ class Trainer:
         averaged_from = steps - window(steps, candidate.learning_rate / self.learning_rate(first))
         self.model.train()
         losses = torch.tensor(state.epoch_loss, device=group.device)
-        while state.step < steps:
-            step = state.step
-            self._seed_dropout(int(seeds[step]) + group.rank)
-            self.batch_norm.set_batch_number(step + 1 - averaged_from)
-            warm_up = min(1, (first + step + 1) / WARM_UP_STEPS) if candidate.scale else 1
-            losses += self._step(batch(step, own), warm_up * self.learning_rate(first + step))
-            state.step += 1
-            if group.any(time.monotonic() > deadline):
-                break
+        with fitted_threads() as fit_threads:
+            while state.step < steps:
+                fit_threads()
+                step = state.step
+                self._seed_dropout(int(seeds[step]) + group.rank)
+                self.batch_norm.set_batch_number(step + 1 - averaged_from)
+                warm_up = min(1, (first + step + 1) / WARM_UP_STEPS) if candidate.scale else 1
+                losses += self._step(batch(step, own), warm_up * self.learning_rate(first + step))
+                state.step += 1
+                if group.any(time.monotonic() > deadline):
+                    break
         state.epoch_loss = self._finite("training", losses.item())
         state.epoch_seconds += time.monotonic() - started
         group.share_buffers(self.model)

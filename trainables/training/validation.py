@@ -4,6 +4,7 @@ import statistics
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
@@ -11,11 +12,13 @@ import torch
 from torch import Tensor
 
 from spaces.candidate import resized_shape
+from spaces.errors import SegfrontError
 from trainables.data.photos.resize import to_grid
 from trainables.inference.tiles import photo_logits
 from trainables.losses.terms import build_loss
 from trainables.metrics.scoring import Scores, Truth, score
 from trainables.metrics.thresholds import recall_curve
+from trainables.models.saved import load_saved
 from trainables.parallel import threaded_map
 from trainables.training.batch_norm import recalibrated, window
 from trainables.training.trainer import Trainer
@@ -23,6 +26,7 @@ from trainables.training.trainer import Trainer
 LOGIT_BINS = 128
 LOGIT_LIMIT = 16
 LATENCY_RUNS, LATENCY_SECONDS = 7, 0.3  # Timing ends with whichever comes first.
+PROBE_SIDE, PROBE_TOLERANCE = 256, 1e-3  # The tolerance is relative, and covers float32's rounding.
 
 Result = TypeVar("Result")
 
@@ -113,6 +117,24 @@ def latency_ms(trainer: Trainer) -> float:
             photo_logits(trainer.model, candidate, pixels, group.device).cpu()
         times.append(time.perf_counter() - started)
     return 1000 * statistics.median(times[len(times) // 3 :])  # The first ones warm up.
+
+
+def check_saved(trainer: Trainer, path: Path) -> None:
+    """Raise unless the model in `path`, loaded as users load it, computes what was scored."""
+    candidate, device = trainer.candidate, trainer.group.device
+    photo = trainer.batches.photos[trainer.task.folds[0].val[0]]
+    pixels = np.array(photo[None, :PROBE_SIDE, :PROBE_SIDE] if candidate.scale else photo[None])
+    with trainer.group.precision(exact=True):
+        scored, saved = (
+            photo_logits(model.eval(), candidate, pixels, device)
+            for model in (trainer.model, load_saved(path)[0].to(device))
+        )
+    gap = (scored - saved).abs().max().item()
+    if gap > PROBE_TOLERANCE * (1 + scored.abs().max().item()):
+        raise SegfrontError(
+            f"The saved model's logits differ from those that were scored, by up to {gap:.3g}. "
+            "A backbone of your own must keep all its state in parameters and persistent buffers."
+        )
 
 
 def _predictions(

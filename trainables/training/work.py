@@ -36,6 +36,7 @@ class Task:
     seed: int = 0
     foreground_share: float = 0.5  # Of the training masks.
     has_up: bool = True
+    rewards_empty: bool = False  # See `Truth`.
     _truths: dict[tuple[int, Size | None], Truth] = field(default_factory=dict, init=False)
 
     def truth(self, index: int, size: Size | None = None) -> Truth:
@@ -48,7 +49,7 @@ class Task:
             covered = self.arrays.masks(size)[index] > 127
             foreground = covered[..., 0]
             ignored = ~covered[..., 1] if self.arrays.planes > 1 else None
-        truth = Truth(foreground, ignored, self.thin_width)
+        truth = Truth(foreground, ignored, self.thin_width, self.rewards_empty)
         if len(self._truths) * prod(truth.shape) < KEPT_TRUTH_PIXELS:
             self._truths[index, size] = truth
         return truth
@@ -57,7 +58,7 @@ class Task:
         """The validation photos that score every trial before its end: all, if they are small."""
         wanted = max(int(SUBSET_PIXELS / prod(self.photo_shape)), ceil(sqrt(len(val))))
         if wanted < len(val) and len(marked := self.arrays.with_foreground(val)):
-            val = marked  # A few empty masks would rank the models that find nothing first.
+            val = marked  # Empty masks tell little apart, and a small subset might hold only them.
         count = min(wanted, len(val))
         return val[np.arange(count) * len(val) // count]
 
@@ -111,5 +112,5 @@ class RungResult:
     curve: list[dict[str, Any]] = field(default_factory=list)  # A row for each new epoch.
     final: FinalScores | None = None
     validation_seconds: float = 0.0  # The part of `seconds` that went into scoring.
-    micro_batches: int = 1
     gpu_mb: float | None = None  # The device's size.
+    node: str = ""  # Ray's id of the node that trained it.

@@ -117,7 +117,7 @@ def play_round(fault, ending, options, witness, rng):
         witness.look()
 
 
-@pytest.mark.parametrize("rounds", [3, pytest.param(20, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("rounds", [3, pytest.param(100, marks=pytest.mark.slow)])
 def test_no_fault_loses_changes_or_repeats_a_completed_trial(trees, tmp_path, rounds):
     rng, witness = random.Random(rounds), Witness(tmp_path / "run")
     options = ["--data", trees, "--space", tiny.write_space(tmp_path, **SPACE)]
@@ -133,7 +133,8 @@ def test_no_fault_loses_changes_or_repeats_a_completed_trial(trees, tmp_path, ro
     assert len(witness.completed) == len(run.trials) > rounds // 2
     assert len(run.query("SELECT DISTINCT head, learning_rate FROM trials")) == len(run.trials)
     assert set(Counter(run.epochs["trial_id"].to_pylist()).values()) == {3}
-    assert run.saved_trials() == set(run.pareto["trial_id"].to_pylist())
+    assert run.saved_trials() == set(witness.completed)
+    assert {"twig"} < set(run.trials["head"].to_pylist()) or rounds < 100
     assert not [*run.path.glob("checkpoints/*"), *run.path.glob(".*.partial")]
 
 

@@ -1,8 +1,6 @@
 """The scheduler, the store and the tables together, with the rungs run in this process."""
 
-import io
 import shutil
-import time
 from dataclasses import replace
 
 import numpy as np
@@ -10,50 +8,17 @@ import optuna
 import pytest
 from PIL import Image
 
-from benchmarks.stand_in import StandIn
-from search.config.request import read_request
-from search.config.run_config import prepare
-from search.driver import session
-from search.driver.monitor import Monitor
-from search.driver.view import ProgressView
-from search.results.folder import load_run
+from search.driver import monitor
+from search.results.columns import completed
 from search.scheduling.scheduler import Clock
 from search.scheduling.trials import State
 from search.store.study import StudyStore
 from spaces.errors import SegfrontError, UserError
-from tests import tiny
+from tests.search.driver.in_process import RATES, SIX, Search
+from trainables.metrics.scoring import score
 from trainables.training.rung import train_rung
 
-SIX = {"head": "unet", "resolution": "[64, 96, 128]", "decoder_width": "[0.25, 0.5]", "epochs": 99}
-RATES = SIX | {"learning_rate": "{low: 1e-4, high: 1e-2, log: true}"}
 pytestmark = pytest.mark.filterwarnings("ignore::optuna.exceptions.ExperimentalWarning")
-
-
-class Search:
-    def __init__(self, folder, data, space, clock=None, **options):
-        folder.mkdir(exist_ok=True)
-        options |= {"data": data, "space": tiny.write_space(folder, **space), "out": folder / "run"}
-        self.config = prepare(read_request(options))
-        self.config.out.mkdir(exist_ok=True)
-        self.store = session.open_store(self.config)
-        self.clock = clock or Clock(time.monotonic(), None)
-        self.scheduler = session.make_scheduler(self.config, self.store, self.clock)
-        self.stand_in = StandIn(folder / "rungs.jsonl")
-
-    def next_rung(self):
-        trial = self.scheduler.next_trial(slots=1)
-        return trial and session.start_rung(self.config, self.store, self.scheduler, trial)
-
-    def go(self, train=None, rungs=10_000):
-        for _ in range(rungs):
-            if not (rung := self.next_rung()):
-                self.scheduler.close()
-                self.store.sweep()
-                break
-            result = (train or self.stand_in)(self.config.task, rung)
-            self.scheduler.trained(rung.trial_id, result, rung.target.name)
-        Monitor(self.config, self.store, self.clock, ProgressView(io.StringIO(), quiet=True))
-        return load_run(self.config.out)
 
 
 def configurations(run):
@@ -78,7 +43,7 @@ def test_the_cheapest_least_accurate_model_reaches_the_front(trees, tmp_path):
 
 
 def test_stopped_trials_leave_no_file_and_never_reach_the_front(trees, tmp_path):
-    run = Search(tmp_path, trees, RATES, trials=20).go()
+    run = Search(tmp_path, trees, RATES, trials=20, keep_models="front").go()
     stopped = [row for row in run.trials.to_pylist() if row["status"] == "stopped"]
     assert stopped
     assert all(row["epochs_trained"] < 99 and row["test_iou"] is None for row in stopped)
@@ -141,7 +106,7 @@ def test_a_crash_after_any_write_to_the_study_loses_nothing(trees, tmp_path, mon
         search.go()
         raise KeyboardInterrupt  # The run had fewer writes.
     run = Search(tmp_path, trees, SIX, trials=2).go()
-    assert run.saved_trials() == set(run.pareto["trial_id"].to_pylist()) != set()
+    assert run.saved_trials() == set(completed(run.trials)["trial_id"].to_pylist()) != set()
     for row in run.trials.to_pylist():
         epochs = [e["epoch"] for e in run.epochs.to_pylist() if e["trial_id"] == row["trial_id"]]
         assert epochs == list(range(1, row["epochs_trained"] + 1))
@@ -171,7 +136,48 @@ def test_a_time_budget_ends_on_time_with_finished_finalists(trees, tmp_path):
     assert 700 < clock.elapsed <= 900
     assert len(run.pareto) >= 2
     assert len(run.trials) > 900 / 99
-    assert not search.store.in_state(State.PAUSED)
+    assert all(trial.progress.at_rung_end for trial in search.store.in_state(State.PAUSED))
+
+
+def test_a_trial_that_waits_at_the_deadline_goes_on_under_a_longer_time(trees, tmp_path):
+    now = [0.0]
+    search = Search(tmp_path, trees, SIX, Clock(0, 900, lambda: now[0]), time=900)
+    while not (search.store.in_state(State.WAITING) and any(t.final for t in search.store.trials)):
+        search.go(rungs=1)
+    waiting = {
+        trial.trial_id: trial.progress.trained for trial in search.store.in_state(State.WAITING)
+    }
+    now[0] = 900
+    assert len(list(search.go().path.glob("checkpoints/*"))) >= len(waiting)
+    rows = Search(tmp_path, trees, SIX, time=9000).go().trials.to_pylist()
+    assert any(rows[trial_id]["epochs_trained"] > epochs for trial_id, epochs in waiting.items())
+    pieces = [(rung["trial_id"], rung["from"]) for rung in search.stand_in.rungs()]
+    assert len(pieces) == len(set(pieces))
+
+
+def test_weights_off_the_front_are_kept_up_to_a_size(trees, tmp_path, monkeypatch):
+    run = Search(tmp_path, trees, RATES, trials=8, halving=False, objective="iou").go()
+    assert len(run.saved_trials()) == 8 > len(run.pareto)
+    assert not run.pick(by="params").note
+    monkeypatch.setitem(monitor.KEPT_BYTES, "auto", 3.5 * run.model_path(0).stat().st_size)
+    run = Search(tmp_path, trees, RATES, trials=8, halving=False, objective="iou").go()
+    assert len(run.saved_trials() - set(run.pareto["trial_id"].to_pylist())) == 3
+    assert run.saved_trials() > set(run.pareto["trial_id"].to_pylist())
+
+
+def test_a_run_keeps_the_scoring_of_empty_masks_that_it_began_with(trees, tmp_path):
+    data = shutil.copytree(trees, tmp_path / "data")
+    Image.new("L", (96, 96)).save(data / "masks" / "tree_0000.png")
+
+    def iou_for_nothing(trials):
+        search = Search(tmp_path, data, SIX, trials=trials)
+        search.go()
+        return score(search.config.task.truth(0), np.zeros((96, 96), bool))["iou"]
+
+    assert [iou_for_nothing(1), iou_for_nothing(2)] == [None, None]
+    description = tmp_path / "run" / "run.yaml"
+    description.write_text(description.read_text().replace("rewards_empty: false\n", ""))
+    assert [iou_for_nothing(3), iou_for_nothing(4)] == [1, 1]
 
 
 def test_changing_the_test_masks_changes_no_decision(trees, tmp_path):

@@ -23,7 +23,7 @@ def striped(tmp_path):
     for pair in load_run(tmp_path).split.to_pylist():
         Image.fromarray(photo).save(pair["image"])
         Image.fromarray(mask).save(pair["mask"])
-    edit_info(tmp_path, data={"reading": {"foreground": ["1"], "ignore": ["2"]}})
+    edit_info(tmp_path, data={"reading": {"foreground": ["1"], "ignore": ["2"]}, "notes": []})
     return tmp_path
 
 

@@ -40,6 +40,16 @@ def test_interval_agrees_with_scipy_and_skips_undefined_scores(tmp_path):
     assert (row["val_ts_iou_low"], row["val_ts_iou_high"]) == pytest.approx(expected, abs=0.008)
 
 
+def test_models_that_differ_in_their_false_alarms_on_empty_masks_both_get_intervals(tmp_path):
+    clean = np.where(np.arange(40) < 6, EASE, np.nan)
+    alarmed = np.where(np.arange(40) < 30, np.nan_to_num(clean), np.nan)
+    cheap, costly = judged(tmp_path, {"iou": alarmed}, {"iou": clean})
+    for row in (cheap, costly):
+        assert row["val_iou_low"] < row["val_iou"] < row["val_iou_high"]
+    assert cheap["val_iou_high"] < costly["val_iou_low"]
+    assert costly["no_better_than"] is None
+
+
 def test_intervals_cover_the_true_mean_95_times_in_100():
     samples = np.random.default_rng(0).beta(4, 2, (600, 100))
     low, high = np.quantile(resampled_means(samples, np.ones_like(samples)), [0.025, 0.975], axis=1)

@@ -1,5 +1,6 @@
 import csv
 import shutil
+from contextlib import contextmanager
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -43,10 +44,11 @@ def test_any_folder_name_reads_that_folder_alone(searched, tmp_path, monkeypatch
         "COPY (FROM trials LIMIT 0) TO 'trials.parquet'",
         "COPY pareto TO 'trials.parquet'; SELECT 1",
         "WITH saved AS (COPY split TO 'trials.parquet') FROM saved",
+        "WITH c AS (/* x */ COPY (SELECT 1) TO 'trials.parquet') SELECT 1",
         "EXPLAIN ANALYZE COPY split TO 'trials.parquet'",
         "EXPORT DATABASE '.' (FORMAT parquet)",
         "ATTACH 'new.db'; SELECT 1",
-        "DELETE FROM trials",
+        "FROM read_text('run.yaml')",
         "",
     ],
 )
@@ -59,6 +61,13 @@ def test_query_that_writes_is_refused(tmp_path, monkeypatch, sql):
     before = contents()
     assert "only reads" in segfront("query", ".", sql, status=2).stderr
     assert contents() == before
+
+
+@pytest.mark.parametrize(
+    "setting", ["enable_external_access = true", "profiling_output = 'trials.json'"]
+)
+def test_a_query_cannot_change_the_settings(searched, setting):
+    assert "locked" in segfront("query", searched.path, f"SET {setting}", status=2).stderr
 
 
 def test_mistake_in_sql_is_one_message(searched):
@@ -84,13 +93,13 @@ def test_a_file_that_is_replaced_during_a_query_is_read_as_it_was(tmp_path, monk
 
     pq.write_table(pa.table({"trial_id": [1, 2, 3]}), tmp_path / "trials.parquet")
     pq.write_table(pa.table({"trial_id": range(1000)}), tmp_path / "newer")
-    select = module._select
+    opened = module.open_table
 
-    def select_then_replace(*arguments):
-        sql = select(*arguments)
-        (tmp_path / "newer").replace(tmp_path / "trials.parquet")
-        return sql
+    @contextmanager
+    def open_then_replace(*arguments):
+        with opened(*arguments) as file:
+            (tmp_path / "newer").replace(tmp_path / "trials.parquet")
+            yield file
 
-    monkeypatch.setattr(module, "_select", select_then_replace)
-    result = module.query([tmp_path], "SELECT trial_id FROM trials", ["trials"])
-    assert result["trial_id"].to_pylist() == [1, 2, 3]
+    monkeypatch.setattr(module, "open_table", open_then_replace)
+    assert module.scan(tmp_path, "FROM trials")["trial_id"].to_pylist() == [1, 2, 3]

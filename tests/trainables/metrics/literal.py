@@ -67,7 +67,7 @@ def literal_scores(truth, prediction, ignored, width):
     line_y, line_p = pixels(skeletonize(truth)), pixels(skeletonize(prediction))
     parts_y, parts_p = components(y), components(p)
     counts = len(parts_y), len(parts_p)
-    return {
+    scores = {
         "iou": iou(y, p),
         "dice": dice(y, p),
         "precision": len(y & p) / len(p) if p else float(not y),
@@ -83,3 +83,7 @@ def literal_scores(truth, prediction, ignored, width):
         "boundary_iou": iou(y - erode(y, SQUARE), p - erode(p, SQUARE)),
         "skeleton_iou": iou(line_y, line_p),
     }
+    if y:
+        return scores
+    kept = {name: scores[name] for name in ("recall", "cpr", "component_error")}
+    return dict.fromkeys(scores, 0.0 if p else None) | kept | {"ts_iou": 0.0 if thin_p else None}

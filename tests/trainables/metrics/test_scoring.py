@@ -90,6 +90,21 @@ def test_a_truth_with_every_form_is_smaller_than_its_mask():
     assert held < mask.nbytes
 
 
+def test_empty_masks_earn_nothing_and_false_alarms_on_them_cost():
+    stroke, empty = np.zeros((2, 32, 32), bool)
+    stroke[10:13, 4:28] = True
+    truths = [stroke] * 4 + [empty] * 16
+    overlaps = [name for name in BUILT_IN if name != "component_error"]
+
+    def means(predictions):
+        pairs = zip(truths, predictions, strict=True)
+        return mean_scores(score(Truth(truth), found, overlaps) for truth, found in pairs)
+
+    assert means([empty] * 20) == dict.fromkeys(overlaps, 0)
+    assert means(truths) == dict.fromkeys(overlaps, 1)
+    assert means([stroke] * 20) == dict.fromkeys(overlaps, 0.2) | {"recall": 1, "cpr": 1}
+
+
 def test_masks_of_different_shapes_are_refused():
     with pytest.raises(ValueError, match="prediction is"):
         score(Truth(np.ones((4, 6), bool)), np.ones((6, 4), bool))

@@ -1,3 +1,5 @@
+import random
+
 import pytest
 import torch
 from safetensors.torch import save_file
@@ -49,3 +51,16 @@ def test_a_backbone_that_is_not_here_is_named_and_not_fetched(tmp_path, backbone
     save_model(tmp_path / "0.safetensors", {}, ModelCard(Architecture("unet", backbone), 0))
     with pytest.raises(UserError, match=f"(?s){backbone}.*--plugin"):
         load_saved(tmp_path / "0.safetensors")
+
+
+def test_any_changed_byte_of_a_model_is_noticed(tmp_path):
+    path, index = tmp_path / "0.safetensors", Architecture("twig", scale=1.0, decoder_width=0.25)
+    save_model(path, build_model(index, pretrained=False).state_dict(), ModelCard(index, 0))
+    whole, rng = path.read_bytes(), random.Random(0)
+    damaged = [whole[:-400] + bytes(400), whole[:-1], whole.replace(b": 0.5", b": 0.4", 1)]
+    for place in rng.sample(range(len(whole)), 50):
+        damaged.append(whole[:place] + bytes([whole[place] ^ 0xFF]) + whole[place + 1 :])
+    for content in damaged:
+        path.write_bytes(content)
+        with pytest.raises(UserError, match="damaged"):
+            load_saved(path)

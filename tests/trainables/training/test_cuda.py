@@ -1,7 +1,6 @@
 """The CUDA path. These are skipped without a GPU."""
 
 import gc
-from functools import partial
 
 import numpy as np
 import pytest
@@ -15,9 +14,8 @@ from spaces.catalog.heads import HEADS
 from tests import tiny
 from trainables.inference.predictor import Predictor
 from trainables.models.cost.flops import count
-from trainables.training import trainer
 from trainables.training.distributed import ProcessGroup
-from trainables.training.memory import CONTEXT_MB, estimate_mb, retry_out_of_memory
+from trainables.training.memory import CONTEXT_MB, estimate_mb, is_out_of_memory
 from trainables.training.rung import train_rung
 from trainables.training.work import Rung
 
@@ -39,9 +37,8 @@ def task(trees):
     return task_of(trees, [64, 128, 512, 0.75])
 
 
-def train(task, candidate, path, group=GPU):
-    rung = Rung(0, candidate, candidate.epochs, None, path)
-    return retry_out_of_memory(partial(train_rung, task, group=group), rung)
+def train(task, candidate, path, group=GPU, **more):
+    return train_rung(task, Rung(0, candidate, candidate.epochs, None, path, **more), group)
 
 
 def peak_mb(action):
@@ -54,7 +51,7 @@ def peak_mb(action):
 
 @pytest.mark.parametrize("topology", ["none", "cl_dice", "skeleton_recall"])
 def test_the_losses_are_those_of_the_cpu(task, tmp_path, monkeypatch, topology):
-    monkeypatch.setattr(trainer, "build_model", tiny.plain_network)
+    tiny.build_instead(monkeypatch, tiny.plain_network)
     candidate = tiny.candidate(epochs=3, learning_rate=0.01, topology_loss=topology)
     on_gpu, on_cpu = (
         [row["train_loss"] for row in train(task, candidate, tmp_path / "model", group).curve]
@@ -78,7 +75,7 @@ def test_every_head_and_backbone_learns(task, tmp_path, head, backbone):
 
 
 def test_a_continued_trial_trains_the_weights_of_an_unbroken_one(task, tmp_path, monkeypatch):
-    monkeypatch.setattr(trainer, "build_model", tiny.plain_network)
+    tiny.build_instead(monkeypatch, tiny.plain_network)
     candidate = tiny.candidate(epochs=3, learning_rate=0.01)
     train(task, candidate, tmp_path / "whole", EXACT)
     train_rung(task, Rung(0, candidate, 1, None, tmp_path / "first"), EXACT)
@@ -121,7 +118,9 @@ def test_a_trial_that_runs_out_of_memory_finishes_in_micro_batches(task, tmp_pat
     torch.cuda.empty_cache()
     torch.cuda.set_per_process_memory_fraction(0.5 * peak * 2**20 / torch.cuda.mem_get_info()[1])
     try:
-        outcome = train(task, candidate, tmp_path / "model")
+        with pytest.raises(RuntimeError, check=is_out_of_memory):
+            train(task, candidate, tmp_path / "model")
+        outcome = train(task, candidate, tmp_path / "model", micro_batches=8)
     finally:
         torch.cuda.set_per_process_memory_fraction(1.0)
-    assert outcome.micro_batches > 1 and outcome.final
+    assert outcome.final

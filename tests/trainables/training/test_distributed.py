@@ -10,8 +10,9 @@ from safetensors.torch import load_file
 
 from spaces.catalog.heads import HEADS
 from tests import tiny
-from trainables.training import trainer
-from trainables.training.distributed import ProcessGroup
+from tests.trainables.models.cases import listed_pairs, with_slow_marks
+from trainables.models.build import build_model
+from trainables.training.distributed import ProcessGroup, synchronised
 from trainables.training.rung import train_rung
 from trainables.training.work import Rung
 
@@ -40,7 +41,7 @@ def as_rank(rank, trees, folder):
         backbone = "mobilenetv3_small" if HEADS[head].takes_backbone else "none"
         candidate = tiny.candidate(head=head, backbone=backbone, decoder_width=0.125)
         results[head] = train_rung(task, Rung(0, candidate, 1, None, folder / head), group).curve
-    trainer.build_model = tiny.plain_network
+    tiny.build_instead(pytest.MonkeyPatch(), tiny.plain_network)
     results |= {name: train_plain(task, folder, group, name) for name in ("plain", "cropped")}
     (folder / f"{rank}.json").write_text(json.dumps(results))
 
@@ -65,7 +66,7 @@ def ranks(trees, tmp_path_factory):
 def test_two_ranks_give_the_weights_and_scores_of_one_process(
     ranks, trees, tmp_path, monkeypatch, name
 ):
-    monkeypatch.setattr(trainer, "build_model", tiny.plain_network)
+    tiny.build_instead(monkeypatch, tiny.plain_network)
     alone = train_plain(
         tiny.task(trees), tmp_path, ProcessGroup(torch.device("cpu"), float32=True), name
     )
@@ -81,6 +82,29 @@ def test_two_ranks_give_the_weights_and_scores_of_one_process(
 def test_every_head_trains_under_two_ranks(ranks, head):
     _, (first, second) = ranks
     assert 0 < first[head][0]["val_loss"] == second[head][0]["val_loss"]
+
+
+@pytest.mark.parametrize(
+    "architecture",
+    with_slow_marks(
+        [pair for pair in listed_pairs() if pair.head in ("unet", "twig", "un2")],
+        [
+            f"unet/{name}"
+            for name in ("mobilenetv3_small", "mobilenetv2", "efficientnet_b0", "densenet121")
+        ],
+    ),
+)
+def test_the_network_for_several_gpus_computes_the_same(architecture):
+    model, images = build_model(architecture, pretrained=False), torch.rand(2, 3, 64, 64)
+    for module in model.modules():
+        if isinstance(module, torch.nn.BatchNorm2d):
+            module.momentum = 1  # So that no layer's output fades away.
+    model(images)
+    expected, keys = model.eval()(images), list(model.state_dict())
+    converted = synchronised(model).eval()
+    assert not any(isinstance(module, torch.nn.BatchNorm2d) for module in converted.modules())
+    assert list(converted.state_dict()) == keys
+    torch.testing.assert_close(converted(images), expected)
 
 
 if __name__ == "__main__":

@@ -11,7 +11,7 @@ from tests import tiny
 from trainables.inference.predictor import Predictor
 from trainables.training import trainer
 from trainables.training.distributed import ProcessGroup
-from trainables.training.memory import retry_out_of_memory
+from trainables.training.memory import is_out_of_memory
 from trainables.training.rung import train_rung
 from trainables.training.work import Rung
 
@@ -93,35 +93,38 @@ def test_a_diverging_trial_fails_with_its_reason(task, tmp_path):
 
 
 def test_micro_batches_train_as_the_whole_batch_does(task, tmp_path, monkeypatch):
-    monkeypatch.setattr(trainer, "build_model", tiny.plain_network)
+    tiny.build_instead(monkeypatch, tiny.plain_network)
     candidate = tiny.candidate(batch_size=6, topology_loss="cl_dice")
     for parts in (1, 4):
         train_rung(task, whole(candidate, tmp_path / str(parts), micro_batches=parts), EXACT)
     torch.testing.assert_close(load_file(tmp_path / "4"), load_file(tmp_path / "1"))
 
 
-@pytest.mark.parametrize("fitting", [2, 0])
-def test_running_out_of_memory_retries_with_micro_batches(task, tmp_path, monkeypatch, fitting):
+def test_micro_batches_fit_where_the_whole_batch_does_not(task, tmp_path, monkeypatch):
     def greedy(architecture, pretrained):
         def allocate(module, inputs):
-            if len(inputs[0]) > fitting:
+            if len(inputs[0]) > 2:
                 torch.empty(2**50)
 
         network = tiny.plain_network(architecture, pretrained)
         network.register_forward_pre_hook(allocate)
         return network
 
-    monkeypatch.setattr(trainer, "build_model", greedy)
-    attempt = partial(
-        retry_out_of_memory,
-        partial(train_rung, task),
-        whole(tiny.candidate(batch_size=8), tmp_path / "m"),
-    )
-    if fitting:
-        assert attempt().micro_batches == 4
-    else:
-        with pytest.raises(SegfrontError, match="Out of memory, even with 1"):
-            attempt()
+    tiny.build_instead(monkeypatch, greedy)
+    rung = partial(whole, tiny.candidate(batch_size=8), tmp_path / "m")
+    with pytest.raises(RuntimeError) as refused:
+        train_rung(task, rung(micro_batches=2))
+    assert is_out_of_memory(refused.value)
+    assert train_rung(task, rung(micro_batches=4)).final
+
+
+def test_a_trial_whose_saved_model_computes_something_else_fails(task, tmp_path, monkeypatch):
+    def place(self, model):
+        return torch.nn.SyncBatchNorm.convert_sync_batchnorm(model)  # Drops timm's activations.
+
+    monkeypatch.setattr(ProcessGroup, "place", place)
+    with pytest.raises(SegfrontError, match="saved model's logits differ"):
+        train_rung(task, whole(tiny.candidate(epochs=1), tmp_path / "model"))
 
 
 def test_folds_report_the_mean_and_deviation_and_keep_the_first_model(trees, tmp_path):

@@ -6,14 +6,23 @@ import timm
 from huggingface_hub import hf_hub_download, try_to_load_from_cache
 from segmentation_models_pytorch.encoders import encoders as smp_encoders
 
-from spaces.catalog.backbones import Backbone
+from spaces.catalog.backbones import Backbone, backbone_row
 from spaces.errors import UserError
 
 WAY_OUT = "Set `pretrained: false` in the space to train it from scratch, or leave it out."
 
+_COPIES: dict[str, Path] = {}
+
+
+def use_copy(name: str, path: Path) -> None:
+    """Take the weights of the backbone `name` from `path`, and never ask the hub for them."""
+    _COPIES[backbone_row(name).source] = path
+
 
 def weights_file(backbone: Backbone) -> Path:
     """The safetensors file. The hub is asked only if the cache lacks it."""
+    if backbone.source in _COPIES:
+        return _COPIES[backbone.source]
     repository, filename, revision = _address(backbone)
     cached = try_to_load_from_cache(repository, filename, revision=revision)
     if isinstance(cached, str):
