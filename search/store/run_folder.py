@@ -55,8 +55,7 @@ def with_stored_defaults(request: Request) -> Request:
         return request
     info = load_run(folder).info
     kept = {"eval_size": info["eval_size"]}
-    if info["settings"]["keep_models"] == "all":
-        kept["keep_models"] = "all"
+    kept["keep_models"] = info["settings"]["keep_models"]
     request = replace(request, rewards_empty=info.get("rewards_empty", True))
     reasons = tuple(info.get("space_reasons", ()))
     if request.space is None and (reasons or not request.names_space):

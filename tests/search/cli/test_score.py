@@ -96,7 +96,7 @@ def test_a_class_that_only_the_unscored_masks_hold_is_no_error():
     save("truth/a.png", TREE // 255)
     save("truth/b.png", TREE // 255 * 5)
     save("pred/a.png", 0 * TREE)
-    assert means("--foreground", "5", "--metrics", "iou,recall") == {"iou": 1, "recall": None}
+    assert means("--foreground", "5", "--metrics", "iou,recall") == {"iou": None, "recall": None}
 
 
 @pytest.mark.parametrize("mask_name", ["a_mask.png", "a.png"])
