@@ -25,7 +25,8 @@ SCORES = ("swept_iou", "iou", "ts_iou", "cpr")
 @click.argument("data", type=click.Path(exists=True, path_type=Path))
 @click.argument("out", type=click.Path(path_type=Path))
 @click.option("--epochs", default=24, show_default=True)
-def command(data: Path, out: Path, epochs: int) -> None:
+@click.option("--foreground", help="As for a run.")
+def command(data: Path, out: Path, epochs: int, foreground: str | None) -> None:
     import torch
 
     from benchmarks.tasks import task_of
@@ -35,7 +36,7 @@ def command(data: Path, out: Path, epochs: int) -> None:
     from trainables.training.work import Rung
 
     torch.set_num_threads(1)
-    task = task_of(data, RESOLUTIONS)
+    task = task_of(data, RESOLUTIONS, {"foreground": foreground})
     task = replace(task, metrics=task.rung_metrics)
     click.echo(f"{task.steps_per_epoch(Candidate('unet'))} steps an epoch")
     grid = itertools.product(HEADS, BACKBONES, RESOLUTIONS, RECIPES)

@@ -59,18 +59,19 @@ def compare(stock: dict, run: Path) -> dict:
 
 @click.command(help=__doc__)
 @click.option("--data", required=True, type=click.Path(exists=True, path_type=Path))
+@click.option("--foreground", default="all", help="As for a run.")
 @click.option("--minutes", default=14.0, help="The rival's time.")
 @click.option("--seeds", default=3)
 @click.option("--share", default=0.25)
 @click.option("--out", required=True, type=click.Path(path_type=Path))
-def main(data: Path, minutes: float, seeds: int, share: float, out: Path) -> None:
+def main(data: Path, foreground: str, minutes: float, seeds: int, share: float, out: Path) -> None:
     out.mkdir(parents=True, exist_ok=True)
     rows = []
     for seed in range(seeds):
         stock_file, run = out / f"stock-{seed}.json", out / f"segfront-{seed}"
 
         def call(module: str, *options: object, seed: int = seed) -> None:
-            common = ("--data", data, "--space", SPACE, "--seed", seed)
+            common = ("--data", data, "--foreground", foreground, "--space", SPACE, "--seed", seed)
             command = [sys.executable, "-m", module, *map(str, (*common, *options))]
             with tempfile.TemporaryDirectory() as cache:
                 environment = os.environ | {"SEGFRONT_CACHE": cache}

@@ -38,7 +38,9 @@ class Photos:
 
         dataset, index = self.run_config.dataset, self.indices[position]
         pair = dataset.pairs[index]
-        mask = tv_tensors.Mask(read_mask(pair.mask, dataset.reading)[0][None].astype("uint8"))
+        mask = tv_tensors.Mask(
+            read_mask(pair.mask, dataset.reading, pair.form)[0][None].astype("uint8")
+        )
         image, mask = self.transform(Image.open(pair.image).convert("RGB"), mask)
         return image, mask.float().as_subclass(type(image.data)), index
 
@@ -140,6 +142,7 @@ def train(chosen: dict, run_config: RunConfig) -> dict:
 
 @click.command(help=__doc__)
 @click.option("--data", required=True)
+@click.option("--foreground", help="As for a run.")
 @click.option("--space", required=True)
 @click.option("--minutes", default=15.0, help="Trials that are unfinished then do not count.")
 @click.option("--seed", default=0)

@@ -8,7 +8,12 @@ from pathlib import Path
 
 from spaces.errors import UserError
 
-MASK_ORIENTATIONS = ("upright", "stored")
+CHOICES = {
+    "mask_orientation": ("upright", "stored"),
+    "extra_masks": ("join", "skip"),
+    "unlabelled": ("skip", "empty"),
+}
+WIDEST_LINE = 1000
 
 # Mask values as a caller may give them: 255, "1,2", "#800000" or a list of these.
 Values = str | int | Iterable[str | int] | None
@@ -33,6 +38,10 @@ class DataOptions:
     split: tuple[float, ...] = (0.6, 0.2, 0.2)
     resplit: bool = False
     seed: int = 0
+    extra_masks: str | None = None
+    unlabelled: str | None = None
+    line_width: int | None = None
+    intensity: str | tuple[float, float] | None = None
 
     def __post_init__(self) -> None:
         for name in ("data", "images", "masks"):
@@ -43,14 +52,39 @@ class DataOptions:
         object.__setattr__(self, "split", split_shares(self.split))
         if self.data is None and (self.images is None) != (self.masks is None):
             raise UserError("--images and --masks go together. Give both, or --data alone.")
-        if self.mask_orientation not in (None, *MASK_ORIENTATIONS):
-            raise UserError(
-                f"--mask-orientation is upright or stored, not '{self.mask_orientation}'."
-            )
+        for name, choices in CHOICES.items():
+            if (choice := getattr(self, name)) not in (None, *choices):
+                raise UserError(f"{_flag(name)} is {' or '.join(choices)}, not '{choice}'.")
+        if self.line_width not in (None, *range(1, WIDEST_LINE + 1)):
+            raise UserError(f"--line-width is 1 to {WIDEST_LINE} pixels, not {self.line_width}.")
+        if self.intensity is not None:
+            object.__setattr__(self, "intensity", _black_and_white(self.intensity))
 
     @property
     def is_demo(self) -> bool:
         return self.data is None and self.images is None
+
+    def check_command(self) -> list[str]:
+        """The `segfront check` that finds the same files."""
+        words = ["segfront", "check", *([str(self.data)] if self.data else [])]
+        for name in ("images", "masks", "mask_name", "line_width", *CHOICES):
+            if (value := getattr(self, name)) is not None:
+                words += [_flag(name), str(value)]
+        return words + ["--skip-bad"] * self.skip_bad
+
+
+def _flag(name: str) -> str:
+    return f"--{name.replace('_', '-')}"
+
+
+def _black_and_white(given: str | Iterable[float]) -> tuple[float, float]:
+    try:
+        black, white = map(float, given.split(",") if isinstance(given, str) else given)
+    except (TypeError, ValueError):
+        black = white = 0
+    if not -math.inf < black < white < math.inf:
+        raise UserError(f"--intensity {given} is not black and then white, such as 0,4095.")
+    return black, white
 
 
 def value_names(values: Values) -> tuple[str, ...]:

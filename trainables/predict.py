@@ -1,22 +1,29 @@
 """Masks for folders of any size, in constant memory."""
 
+import logging
+import math
 import os
 import threading
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import nullcontext, suppress
+from contextlib import nullcontext
+from dataclasses import replace
 from pathlib import Path
 
 import cv2
 import numpy as np
 
-from trainables.data.photos.decoding import read_photo
-from trainables.data.photos.files import UnreadableImage, open_image
-from trainables.data.photos.overlays import tinted
+from trainables.data.photos.decoding import ranges_beyond, read_photo
+from trainables.data.photos.files import UnreadableImage
+from trainables.data.photos.intensity import describe
+from trainables.data.photos.overlays import overlay_suffix, tinted
+from trainables.data.photos.rasters import read_header
 from trainables.data.photos.resize import to_grid
 from trainables.inference.outputs import OVERLAYS, PROBABILITIES, OutputFolder, Written
 from trainables.inference.predictor import Location, Predictor, sigmoid
 from trainables.parallel import threaded_map, usable_cores
+
+logger = logging.getLogger(__name__)
 
 _BATCH_PIXELS = 2**18  # On a CPU, larger batches fall out of the cache and are no faster.
 _LARGEST_BATCH = 8
@@ -41,10 +48,14 @@ def predict_folder(
     folder = OutputFolder(Path(out), "predict")
     given = [inputs] if isinstance(inputs, str | os.PathLike) else inputs
     names = folder.mask_names(map(Path, given), below)
+    predictor = _with_ranges_for(list(names), predictor)
 
     def targets(photo: Path) -> dict[str, Path]:
         name = names[photo]
-        extras = {OVERLAYS: overlays and ".jpg", PROBABILITIES: probabilities and ".png"}
+        extras = {
+            OVERLAYS: overlays and overlay_suffix(_size(photo)),
+            PROBABILITIES: probabilities and ".png",
+        }
         return {"mask": name} | {k: k / name.with_suffix(end) for k, end in extras.items() if end}
 
     folder.check(names, [(photo, name) for photo in names for name in targets(photo).values()])
@@ -57,12 +68,16 @@ def predict_folder(
             folder.write(files[PROBABILITIES], cv2.convertScaleAbs(sigmoid(logits), alpha=255))
         del logits  # Of a huge photo, these are as large as the decoder's buffers.
         if overlays:
-            folder.write(files[OVERLAYS], tinted(read_photo(photo), mask))
+            folder.write(files[OVERLAYS], tinted(read_photo(photo, predictor.card.intensity), mask))
 
     huge_turn = threading.Lock()
 
     def predict_batch(photos: list[Path]) -> list[str]:
-        with huge_turn if any(map(_is_huge, photos)) else nullcontext():
+        with (
+            huge_turn
+            if any(math.prod(_size(photo)) > _HUGE_PIXELS for photo in photos)
+            else nullcontext()
+        ):
             return predict_together(photos)
 
     def predict_together(photos: list[Path]) -> list[str]:
@@ -92,7 +107,17 @@ def predict_folder(
     return folder.conclude(names, failures)
 
 
-def _is_huge(photo: Path) -> bool:
-    with suppress(UnreadableImage, OSError), open_image(photo) as image:
-        return image.width * image.height > _HUGE_PIXELS
-    return False
+def _with_ranges_for(photos: list[Path], predictor: Predictor) -> Predictor:
+    """Photos of a depth that the model never saw are scaled alike, not each by itself."""
+    stored = predictor.card.intensity
+    if stored is None or not (added := ranges_beyond(stored, photos)):
+        return predictor
+    logger.info(f"The model was trained on photos of another depth. Scaling {describe(added)}.")
+    return replace(predictor, card=replace(predictor.card, intensity={**stored, **added}))
+
+
+def _size(photo: Path) -> tuple[int, int]:
+    try:
+        return read_header(photo)[0]
+    except (UnreadableImage, OSError):  # That is reported when it is decoded.
+        return 0, 0

@@ -71,7 +71,10 @@ def measure(folder: Path) -> Iterator[Timing]:
 
 def epochs_on(data: Path) -> tuple[Callable[[], None], Callable[[], None]]:
     """An epoch as a trial trains it, and the same number of bare steps."""
-    task, rung = task_of(data, [CANDIDATE.size]), Rung(0, CANDIDATE, 1, None, Path())
+    task, rung = (
+        task_of(data, [CANDIDATE.size], {"foreground": "all"}),
+        Rung(0, CANDIDATE, 1, None, Path()),
+    )
     trainer = Trainer(task, rung, Checkpoint(), CPU)
     stream = trainer.batches.stream(task.folds[0].train, trainer.steps, np.random.default_rng(0))
     ready = [stream(step, slice(None)) for step in range(trainer.steps)]

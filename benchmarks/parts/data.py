@@ -1,9 +1,11 @@
 """Checking a data set and building its cache."""
 
+import json
 import os
 import tracemalloc
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from unittest.mock import patch
 
@@ -59,6 +61,29 @@ def measure(folder: Path) -> Iterator[Timing]:
         tracemalloc.stop()
         yield Timing("checks and cache, warm", label, warm, peak_mb=peak)
 
+    seconds = {}
+    for count in (10_000, 100_000):
+        write_coco(data := folder / f"coco{count}", count)
+        seconds[count] = _timed(partial(load_dataset, DataOptions(data)), folder / f"drawn{count}")
+    label = "100,000 polygons on 1,000 photos"
+    yield Timing("reading COCO, cold", label, seconds[100_000], "a tenth of both", seconds[10_000])
+
+
+def write_coco(folder: Path, count: int, each: int = 100) -> None:
+    """Thin triangles, `each` on a photo of 256x256."""
+    rng = np.random.default_rng(0)
+    images = [{"id": key, "file_name": f"{key}.jpg"} for key in range(count // each)]
+    for image in images:
+        _save(folder / str(image["file_name"]), rng.integers(0, 256, (256, 256, 3), np.uint8))
+    triangles = rng.uniform(0, 230, (count, 1, 2)) + np.array([[0, 0], [20, 15], [20, 17]])
+    annotations = [
+        {"image_id": key // each, "category_id": 1, "segmentation": [points.ravel().tolist()]}
+        for key, points in enumerate(triangles.round(2))
+    ]
+    document = {"images": images, "annotations": annotations}
+    document["categories"] = [{"id": 1, "name": "crack"}]
+    (folder / "annotations.json").write_text(json.dumps(document))
+
 
 def write_large_pairs(folder: Path, count: int) -> None:
     """JPEGs of about 2 MB, as the branch paper's are, with grey PNG masks."""
@@ -89,13 +114,13 @@ def _save(path: Path, pixels: np.ndarray, **options: int) -> None:
 
 
 def _build(data: Path, resolutions: tuple[int, ...]) -> None:
-    Cache(load_dataset(DataOptions(data), _quiet), None, _quiet).build(resolutions)
+    Cache(load_dataset(DataOptions(data)), None).build(resolutions)
 
 
 def _check(data: Path) -> None:
-    samples, reading, _ = check_dataset(DataOptions(data), _quiet)
+    samples, reading, _ = check_dataset(DataOptions(data))
     assert reading is not None
-    profile = DataProfile(samples, reading, None, _quiet)
+    profile = DataProfile(samples, reading, None)
     profile.thin_survival(RESOLUTIONS, profile.thin_width()[0])
 
 
@@ -125,7 +150,3 @@ def _one_core() -> Iterator[None]:
     finally:
         os.sched_setaffinity(0, cores)
         cv2.setNumThreads(threads)
-
-
-def _quiet(_message: str) -> None:
-    pass

@@ -13,8 +13,6 @@ from search.terminal import printable
 if TYPE_CHECKING:
     from trainables.data.profile import DataProfile
 
-    pass
-
 RESOLUTIONS = (64, 128, 256, 512, 1024)
 
 
@@ -54,7 +52,8 @@ def command(
 ) -> None:
     """Check a data set: pairs, masks, split, the space that suits it, and problems.
 
-    DIR is its folder, or a CSV manifest. Exits with 2 if a run would refuse it.
+    DIR is its folder, a CSV manifest, a COCO file or a data.yaml. Exits with 2 if a run would
+    refuse it.
     """
     from search.config.auto_space import space_text, with_auto_space
     from search.config.request import read_request
@@ -62,7 +61,7 @@ def command(
     from spaces.errors import UserError
     from trainables.data.cache.store import digest_of
     from trainables.data.contact_sheet import write_sheet
-    from trainables.data.dataset import check_dataset
+    from trainables.data.dataset import check_dataset, intensity_of
     from trainables.data.pairs import SPLITS, Problem
     from trainables.data.profile import DataProfile, foreground_share
     from trainables.files import cache_folder
@@ -86,7 +85,7 @@ def command(
         sheet = sheet or cache_folder() / "sheets" / f"{name}.jpg"
         if sheet.resolve() in {path for s in samples for path in (s.pair.image, s.pair.mask)}:
             raise UserError(f"--sheet {sheet} is a file of the data set. Choose another name.")
-        write_sheet(samples, reading, sheet)
+        write_sheet(samples, reading, intensity_of(samples, request.data), sheet)
         profile = DataProfile(samples, reading, request.eval_size)
         thin, notes = thin_width_of(profile, request.settings)
         diagnostics.notes += notes

@@ -22,17 +22,38 @@ _OPTIONS = (
     click.option(
         "--foreground",
         metavar="V[,V..]",
-        help="The mask values to segment: numbers, or colours such as '#800000'.",
+        help="What to segment: class names, numbers, colours such as '#800000', or 'all'.",
     ),
     click.option(
         "--ignore",
         metavar="V[,V..]",
-        help="Mask values that carry no loss and no score, or 'none'.  [default: VOC's border]",
+        help="What carries no loss and no score, or 'none'.  [default: what the data marks so]",
     ),
     click.option(
         "--mask-name",
         metavar="TEXT",
-        help="Where a photo has several masks: the folder or suffix of the wanted ones.",
+        help="Where a photo has several masks: the folder, suffix or array that is wanted.",
+    ),
+    click.option(
+        "--extra-masks",
+        type=click.Choice(["join", "skip"], case_sensitive=False),
+        help="Whether a photo's further mask files are parts of its mask.",
+    ),
+    click.option(
+        "--unlabelled",
+        type=click.Choice(["skip", "empty"], case_sensitive=False),
+        help="Photos with no mask are left out, or all background.  [default: skip; YOLO: empty]",
+    ),
+    click.option(
+        "--line-width",
+        type=int,
+        metavar="PIXELS",
+        help="The width of annotations that are lines.  [default: 10]",
+    ),
+    click.option(
+        "--intensity",
+        metavar="BLACK,WHITE",
+        help="The range of photos with more than 8 bits.  [default: from the data set]",
     ),
     click.option(
         "--mask-orientation",
@@ -60,7 +81,8 @@ _OPTIONS = (
     click.option(
         "--group-by",
         metavar="REGEX",
-        help="Keep photos whose names match alike in one split; or a column, 'folder', 'none'.",
+        help="Keep photos whose names match alike in one split; or a column, 'folder', 'none'.  "
+        "[default: the source that names share, and near-duplicates]",
     ),
 )
 

@@ -66,7 +66,7 @@ def command(
     module, card = load_saved(weights)
     if recall is not None:
         card = replace(card, threshold=threshold_for_recall(card.recall_curve, recall)[0])
-    pixels = Pyramid(read_photo(image)).photo(card.architecture.size)
+    pixels = Pyramid(read_photo(image, card.intensity)).photo(card.architecture.size)
     say(f"Exporting trial {trial}...")
     measured = export_onnx(module, card, pixels, out)
     record = {

@@ -11,8 +11,23 @@ from search.cli.plugin_option import plugin_option
 @click.command("score")
 @click.argument("predictions", type=click.Path(path_type=Path))
 @click.argument("truth", type=click.Path(path_type=Path))
-@click.option("--foreground", metavar="V[,V..]", help="The truth's values that are foreground.")
+@click.option(
+    "--foreground",
+    metavar="V[,V..]",
+    help="The truth's classes or values that are foreground, or 'all'.",
+)
 @click.option("--ignore", metavar="V[,V..]", help="The truth's values that are not scored.")
+@click.option(
+    "--line-width",
+    type=click.IntRange(1, 1000),
+    metavar="PIXELS",
+    help="The width of annotations that are lines.  [default: 10]",
+)
+@click.option(
+    "--extra-masks",
+    type=click.Choice(["join"], case_sensitive=False),
+    help="True masks whose names start as a prediction's are parts of its mask.",
+)
 @click.option(
     "--thin-width",
     type=click.IntRange(2, 101),
@@ -34,6 +49,8 @@ def command(
     truth: Path,
     foreground: str | None,
     ignore: str | None,
+    line_width: int | None,
+    extra_masks: str | None,
     thin_width: int,
     eval_size: int | None,
     metrics: str | None,
@@ -51,7 +68,17 @@ def command(
     from trainables.metrics.scoring import mean_scores
 
     names = [lookup("metric", name, METRICS) for name in (metrics or ",".join(METRICS)).split(",")]
-    scores = score_folders(predictions, truth, names, thin_width, foreground, ignore, eval_size)
+    scores = score_folders(
+        predictions,
+        truth,
+        names,
+        thin_width,
+        foreground,
+        ignore,
+        eval_size,
+        line_width,
+        bool(extra_masks),
+    )
     say(f"Images scored: {len(scores):,}, at thin width {thin_width}.")
     if per_image:
         print_rows([{"image": name, **row} for name, row in scores.items()], output_format)

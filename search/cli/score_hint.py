@@ -9,10 +9,11 @@ from search.report.edits import edited_pairs
 from search.results.folder import Run
 from search.results.query import scan
 from spaces.errors import UserError
-from trainables.data.pairs import excerpt
+from trainables.data.labels.reading import MaskReading
+from trainables.data.pairs import LINE_WIDTH, MaskForm, excerpt
 from trainables.data.photos.files import open_image
 from trainables.inference.outputs import Written
-from trainables.inference.score import pair_masks
+from trainables.inference.true_masks import pair_masks
 
 
 def score_hint(run: Run, trial_id: int, out: Path, written: Written, as_trained: bool) -> str:
@@ -21,10 +22,10 @@ def score_hint(run: Run, trial_id: int, out: Path, written: Written, as_trained:
     known = {
         mask: row for photo, mask in written.masks.items() if (row := by_photo.get(photo.resolve()))
     }
-    truth = _truth_folder(out, {mask: Path(row["mask"]) for mask, row in known.items()})
+    truth = _truth_folder(out, known)
     grid = run.info["eval_size"]
     shrunk = isinstance(grid, int) and any(_side(mask) > grid for mask in written.masks.values())
-    flags = _flags(run.info) + (["--eval-size", str(grid)] if shrunk else [])
+    flags = _flags(run.info, list(known.values())) + (["--eval-size", str(grid)] if shrunk else [])
     command = shlex.join(["segfront", "score", str(out), str(truth or "TRUTH"), *flags])
     if truth is None:
         return f"To score them with the run's settings against the masks in TRUTH:\n  {command}"
@@ -62,16 +63,19 @@ def score_hint(run: Run, trial_id: int, out: Path, written: Written, as_trained:
     return f"To score them with the run's settings:\n  {command}\n{caveat}"
 
 
-def _truth_folder(out: Path, true_masks: dict[Path, Path]) -> Path | None:
-    """The folder in which `score` finds just these true masks for the predictions, if any."""
-    if not true_masks:
+def _truth_folder(out: Path, rows: dict[Path, dict[str, Any]]) -> Path | None:
+    """The folder in which `score` finds just these rows' masks for the predictions, if any."""
+    if not rows:
         return None
-    folder = Path(os.path.commonpath([mask.parent for mask in true_masks.values()]))
+    folder = Path(os.path.commonpath([Path(row["mask"]).parent for row in rows.values()]))
+    forms = {mask: MaskForm.from_json(row["mask_form"]) for mask, row in rows.items()}
     try:
-        pairs = pair_masks(out, folder)[0]
+        pairs = pair_masks(out, folder, join=any(form.parts for form in forms.values()))[0]
     except (UserError, OSError):
         return None
-    return folder if dict(pairs) == true_masks else None
+    found = {mask: (str(true.path), set(true.form.parts), true.form.entry) for mask, true in pairs}
+    known = {m: (row["mask"], set(forms[m].parts), forms[m].entry) for m, row in rows.items()}
+    return folder if found == known else None
 
 
 def _has_empty_masks(run: Run, split: str) -> bool:
@@ -85,9 +89,10 @@ def _side(path: Path) -> int:
         return max(image.size)
 
 
-def _flags(info: dict[str, Any]) -> list[str]:
-    flags = ["--thin-width", str(info["thin_width"])]
-    for name in ("foreground", "ignore"):
-        if values := info["data"]["reading"].get(name):
-            flags += [f"--{name}", ",".join(values)]
-    return flags
+def _flags(info: dict[str, Any], rows: list[dict[str, Any]]) -> list[str]:
+    reading = MaskReading.from_dict(info["data"]["reading"])
+    flags = ["--thin-width", str(info["thin_width"]), *reading.flags()]
+    forms = [MaskForm.from_json(row["mask_form"]) for row in rows]
+    for width in {form.line_width for form in forms} - {LINE_WIDTH}:
+        flags += ["--line-width", str(width)]
+    return flags + ["--extra-masks", "join"] * any(form.parts for form in forms)

@@ -15,6 +15,7 @@ from spaces.names import find, lookup
 from spaces.settings import Settings, overridden, read_settings
 from spaces.space import Space
 from spaces.space_file import AUTO, load_space
+from trainables.data.earlier_run import EarlierRun
 
 DATA_OPTIONS = tuple(field.name for field in fields(DataOptions))
 # A space file may be shared, so it decides nothing about files or machines.
@@ -36,6 +37,7 @@ class Request:
     reasons: tuple[str, ...] = ()  # For each choice of a derived space.
     thin: tuple[int, bool] | None = None  # The thin width, and whether enough is that thin.
     rewards_empty: bool = False  # A run keeps the scoring of empty masks that it began with.
+    earlier: EarlierRun | None = None  # The data of a run that version 0.1 began.
 
     @property
     def out(self) -> Path:

@@ -57,7 +57,7 @@ class RunConfig:
 def prepare(request: Request) -> RunConfig:
     if request.space:
         check_space(request.space, request.settings.least_workers)
-    dataset = load_dataset(request.data)
+    dataset = load_dataset(request.data, request.earlier)
     for note in dataset.notes:
         logger.info(note)
     profile = DataProfile(dataset.samples, dataset.reading, request.eval_size)

@@ -10,24 +10,29 @@ from typing import Any
 from search.results.folder import Run
 from trainables.data.cache.index import open_index
 from trainables.data.cache.store import digest_of
-from trainables.data.scan import HashedFile, identify
+from trainables.data.pairs import MaskForm
+from trainables.data.scan import HashedFile, identify, mask_file
 
 
 def edited_pairs(run: Run, rows: Sequence[Mapping[str, Any]]) -> list[str]:
     """The names of those `rows` of the split whose files can be read, and are others by now."""
     stored = _stored_digests(run.path)
-    pairs = {row["name"]: (Path(row["image"]), Path(row["mask"])) for row in rows}
-    pairs = {name: pair for name, pair in pairs.items() if name in stored}
-    if not pairs:
+    forms = [(row, MaskForm.from_json(row["mask_form"])) for row in rows if row["name"] in stored]
+    if not forms:
         return []
-    with open_index() as index:
-        files = identify([path for pair in pairs.values() for path in pair], index)
-    digests = {path: own.digest for path, own in files.items() if isinstance(own, HashedFile)}
-    return [
-        name
-        for name, pair in pairs.items()
-        if set(pair) <= digests.keys() and digest_of(*map(digests.get, pair)) != stored[name]
+    paths = [
+        [Path(path) for path in (row["image"], row["mask"], *form.parts)] for row, form in forms
     ]
+    with open_index() as index:
+        files = identify([path for own in paths for path in own], index)
+    edited = []
+    for (row, form), own in zip(forms, paths, strict=True):
+        hashed = [file for path in own if isinstance(file := files[path], HashedFile)]
+        if len(hashed) == len(own):
+            image, mask, *parts = hashed
+            if digest_of(image.digest, mask_file(mask, form, parts).digest) != stored[row["name"]]:
+                edited.append(row["name"])
+    return edited
 
 
 def _stored_digests(folder: Path) -> dict[str, str]:

@@ -19,7 +19,7 @@ from search.results.query import identifier, scan
 from spaces.errors import SegfrontError, UserError
 from trainables.data.labels.detection import read_mask
 from trainables.data.labels.reading import MaskReading
-from trainables.data.pairs import excerpt
+from trainables.data.pairs import MaskForm, excerpt
 from trainables.data.photos.decoding import read_photo
 from trainables.data.photos.files import apply_orientation
 from trainables.data.photos.resize import grid_size, on_grid, shrink
@@ -169,9 +169,11 @@ def _read_cases(found: ReportData, gallery: Gallery) -> list[_Case]:
 
 def _read_case(pair: Row, label: str, scores: dict[int, float], info: dict[str, Any]) -> _Case:
     path = Path(pair["image"])
-    photo = read_photo(path)
+    photo = read_photo(path, info["data"].get("intensity"))
     reading = MaskReading.from_dict(info["data"]["reading"])
-    foreground, ignored = read_mask(Path(pair["mask"]), reading)
+    foreground, ignored = read_mask(
+        Path(pair["mask"]), reading, MaskForm.from_json(pair["mask_form"])
+    )
     side = info["eval_size"] if isinstance(info["eval_size"], int) else None
 
     def as_scored(mask: np.ndarray) -> np.ndarray:

@@ -16,7 +16,8 @@ NEW_COLUMNS = {
 
 
 def migrated(name: str, table: pa.Table) -> pa.Table:
-    for column, kind in NEW_COLUMNS.items() if name in ("trials", "pareto") else ():
+    added = {"trials": NEW_COLUMNS, "pareto": NEW_COLUMNS, "split": {"mask_form": pa.string()}}
+    for column, kind in added.get(name, {}).items():
         if column not in table.column_names:
             table = table.append_column(column, pa.nulls(len(table), kind))
     return table

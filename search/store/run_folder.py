@@ -1,7 +1,7 @@
 """Claiming a run folder, and checking that a resumed run is the same run."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
@@ -20,6 +20,8 @@ from search.store.study import StudyStore
 from spaces.errors import UserError
 from spaces.settings import flag, read_settings
 from spaces.space_file import stored_space
+from trainables.data.earlier_run import EarlierRun
+from trainables.data.labels.reading import MaskReading
 from trainables.files import atomic_write
 
 LIBRARIES = ("segfront", "torch", "timm", "segmentation-models-pytorch", "ray", "optuna", "fvcore")
@@ -53,7 +55,12 @@ def with_stored_defaults(request: Request) -> Request:
     folder, settings = request.out, request.settings
     if not (folder / "study.db").exists() or StudyStore(folder).is_blank:
         return request
-    info = load_run(folder).info
+    stored = load_run(folder)
+    info = stored.info
+    if (reading := MaskReading.from_dict(info["data"]["reading"])).version == 1:
+        request = replace(request, earlier=EarlierRun(reading, []))
+        with suppress(UserError):  # A lost table is written anew.
+            request = replace(request, earlier=EarlierRun(reading, stored.split.to_pylist()))
     kept = {"eval_size": info["eval_size"]}
     kept["keep_models"] = info["settings"]["keep_models"]
     request = replace(request, rewards_empty=info.get("rewards_empty", True))
@@ -102,6 +109,7 @@ def describe(config: RunConfig) -> dict[str, Any]:
             "pairs": len(dataset.pairs),
             "demo": config.data.is_demo,
             "reading": dataset.reading.to_dict(),
+            "intensity": dataset.intensity and {k: list(v) for k, v in dataset.intensity.items()},
             "notes": list(dataset.notes),  # Last: `load_run` tells by it that the file is whole.
         },
     }
@@ -130,6 +138,10 @@ def check_same_run(config: RunConfig, contents: Mapping[str, list[str]]) -> None
     for key in old["space"] | new["space"]:
         compared[f"the space's {key}"] = (old["space"].get(key), new["space"].get(key))
     compared["the reading of the masks"] = (old["data"]["reading"], new["data"]["reading"])
+    compared["--intensity"] = (
+        old["data"].get("intensity") or None,
+        new["data"]["intensity"] or None,
+    )
     differences = [
         f"{name} was {'not set' if before is None else before}, "
         f"and is now {'not set' if after is None else after}"

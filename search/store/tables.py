@@ -10,6 +10,7 @@ from search.config.run_config import RunConfig
 from search.results.front import front_of
 from search.scheduling.trials import Trial, TrialStore
 from spaces.candidate import KEY_TYPES
+from trainables.data.pairs import FIRST_RELEASE, PLAIN
 from trainables.files import atomic_write
 
 TYPES: dict[Any, pa.DataType] = {
@@ -75,10 +76,12 @@ class Tables:
             {key: None if getattr(pair, key) is None else str(getattr(pair, key)) for key in texts}
             | {"fold": fold_of.get(index) if len(folds) > 1 else None}
             | {"mask_turn": self._config.dataset.samples[index].mask_turn}
+            | {"mask_form": None if pair.form in (PLAIN, FIRST_RELEASE) else pair.form.to_json()}
             for index, pair in enumerate(pairs)
         ]
         return pa.Table.from_pylist(
-            rows, _schema(dict.fromkeys(texts, str) | {"fold": int, "mask_turn": int})
+            rows,
+            _schema(dict.fromkeys(texts, str) | {"fold": int, "mask_turn": int, "mask_form": str}),
         )
 
     def _write_images(self, done: list[Trial]) -> None:

@@ -51,3 +51,10 @@ def test_a_newer_format_gets_a_clear_message_and_is_left_alone(kept):
     with pytest.raises(UserError, match="Upgrade segfront"):
         resume(kept, 9)
     assert description.read_text() == f"format_version: {FORMAT_VERSION + 1}\n"
+
+
+def test_a_kept_run_that_lost_its_table_of_pairs_writes_the_same_anew(kept):
+    columns = ["name", "split", "stratum", "group"]
+    before = load_run(kept / "run").split.select(columns)
+    (kept / "run" / "split.parquet").unlink()
+    assert resume(kept, 4).split.select(columns) == before

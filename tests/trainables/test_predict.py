@@ -1,5 +1,6 @@
 import shutil
 import tracemalloc
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -199,3 +200,47 @@ def test_memory_does_not_grow_with_the_number_of_photos(predictor, tmp_path, mon
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert peaks[1] < 1.2 * peaks[0]
+
+
+def with_intensity(predictor, intensity):
+    return replace(predictor, card=replace(predictor.card, intensity=intensity))
+
+
+def test_deep_photos_are_scaled_as_the_model_was_trained(predictor, tmp_path):
+    dark = TREE[..., 1] // 17
+    path = save(tmp_path / "dark.png", np.rint(dark * (4095 / 255)).astype(np.uint16))
+    np.testing.assert_array_equal(
+        with_intensity(predictor, {"integer": (0, 4095)}).logits(path),
+        predictor.logits(np.dstack([dark] * 3)),
+    )
+    # A model of version 0.1 learned from such a frame as if it had 8 bits.
+    as_then = np.dstack([np.asarray(Image.open(path))] * 3).astype(np.uint8)
+    np.testing.assert_array_equal(predictor.logits(path), predictor.logits(as_then))
+
+
+def test_photos_deeper_than_the_models_are_scaled_alike(predictor, tmp_path):
+    for name, levels in (("dark", TREE[..., 1] // 17), ("bright", TREE[..., 1])):
+        save(tmp_path / f"deep/{name}.png", levels * np.uint16(257))
+        save(tmp_path / f"plain/{name}.png", levels)
+    for name in ("deep", "plain"):
+        out = tmp_path / f"from {name}"
+        predict_folder(with_intensity(predictor, {}), tmp_path / name, out, probabilities=True)
+    deep, plain = (contents(tmp_path / f"from {name}") for name in ("deep", "plain"))
+    assert sorted(deep.values()) == sorted(plain.values())
+
+
+def test_photos_of_phones_get_masks_and_other_files_are_named(predictor, tmp_path, caplog):
+    for name in ("a.heic", "b.AVIF", "c.heic", "c.jpg"):
+        save(tmp_path / "in" / name)
+    for name in ("notes.txt", "raw.dng"):
+        (tmp_path / "in" / name).write_text("")
+    with caplog.at_level("INFO", "trainables"):
+        written = predict_folder(predictor, tmp_path / "in", tmp_path / "out")
+    assert [photo.name for photo in written.masks] == ["a.heic", "b.AVIF", "c.jpg"]
+    assert all(name in caplog.text for name in ("notes.txt", "raw.dng", "c.heic"))
+
+
+def test_an_overlay_too_long_for_jpeg_is_a_png(predictor, tmp_path):
+    save(tmp_path / "in/strip.png", np.tile(TREE[:2], (1, 1000, 1)))
+    predict_folder(predictor, tmp_path / "in", tmp_path / "out", overlays=True)
+    assert read_photo(tmp_path / "out/overlays/strip.png").shape == (2, 70_000, 3)

@@ -61,7 +61,9 @@ class DataProfile:
         """Whether strokes prefer a direction, as trunks do, or one half is lighter, as sky is."""
         down, across = self._edges[self._edges.any(axis=1)].T
         thumbnails = b"".join(sample.photo_facts.thumbnail for sample in self._chosen)
-        halves = np.frombuffer(thumbnails, np.uint8).reshape(-1, 2, THUMBNAIL**2 // 2).mean(axis=2)
+        halves = (
+            np.frombuffer(thumbnails, np.float32).reshape(-1, 2, THUMBNAIL**2 // 2).mean(axis=2)
+        )
         differences = (
             ((down - across) / (down + across), LEAST_LEAN),
             (halves[:, 0] - halves[:, 1], LEAST_GLOW),

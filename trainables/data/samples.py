@@ -1,20 +1,25 @@
 """Pairs whose files have been read, and whose masks line up with their photos."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 
 from spaces.data_options import DataOptions
+from trainables.data.annotations.canvas import CLIPPED
 from trainables.data.cache.index import Index, open_index
+from trainables.data.labels.histogram import MaskFacts
+from trainables.data.labels.mask_files import DRAWN
 from trainables.data.labels.reading import MaskReading
 from trainables.data.pairs import Diagnostics, Pair
 from trainables.data.photos.files import apply_orientation
 from trainables.data.scan import (
     HashedFile,
-    MaskFacts,
     PhotoFacts,
     identify,
+    mask_file,
     run_lengths_of,
     scan_masks,
     scan_photos,
@@ -37,33 +42,65 @@ def read_samples(
     diagnostics: Diagnostics,
 ) -> list[Sample]:
     """The usable pairs. The others are reported, as fatal unless the options skip them."""
-    images, masks = [pair.image for pair in pairs], [pair.mask for pair in pairs]
     with open_index() as index:
-        found = identify(images + masks, index)
-        sources = {path: source for path, source in found.items() if isinstance(source, HashedFile)}
-        mask_facts = scan_masks([sources[p] for p in masks if p in sources], index)
-        photos = [sources[path] for path in images if path in sources]
-        photo_facts = scan_photos(photos, index)
+        parts = [Path(part) for pair in pairs for part in pair.form.parts]
+        found = identify(
+            [path for pair in pairs for path in (pair.image, pair.mask)] + parts, index
+        )
+        images = [found[pair.image] for pair in pairs]
+        photo_facts = scan_photos([each for each in images if not isinstance(each, str)], index)
+        photos = [each if isinstance(each, str) else photo_facts[each.digest] for each in images]
+        masks = [_mask_of(pair, photo, found) for pair, photo in zip(pairs, photos, strict=True)]
+        mask_facts = scan_masks([each for each in masks if isinstance(each, HashedFile)], index)
 
     samples, unreadable = [], []
-    for pair in pairs:
-        image, mask = found[pair.image], found[pair.mask]
-        photo = image if isinstance(image, str) else photo_facts[image.digest]
-        truth = mask if isinstance(mask, str) else mask_facts[mask.digest]
+    for pair, image, photo, mask in zip(pairs, images, photos, masks, strict=True):
+        truth = mask_facts[mask.digest] if isinstance(mask, HashedFile) else mask
         if isinstance(photo, PhotoFacts) and isinstance(truth, MaskFacts):
-            known = replace(pair, identity=photo.pixel_digest)
-            samples.append(Sample(known, sources[pair.image], sources[pair.mask], photo, truth))
+            assert isinstance(image, HashedFile) and isinstance(mask, HashedFile)
+            known = replace(pair, identity=photo.pixel_digest, form=mask.form)
+            samples.append(Sample(known, image, mask, photo, truth))
         outcomes = (pair.image, photo), (pair.mask, truth)
         unreadable += [f"{path} {why}" for path, why in outcomes if isinstance(why, str)]
 
     samples, mismatched = _aligned(samples, options.mask_orientation, diagnostics)
-    for what, cases in (("files", unreadable), ("pairs", mismatched)):
-        if options.skip_bad:
-            diagnostics.report(f"Left out by --skip-bad, as unusable {what}", cases)
-        else:
-            summary = f"Unusable {what}; repair them, or leave them out with --skip-bad"
-            diagnostics.report(summary, cases, fatal=True)
+    diagnostics.report_unusable("files", unreadable, options.skip_bad)
+    diagnostics.report_unusable("pairs", mismatched, options.skip_bad)
+    _pass_on_remarks(samples, diagnostics)
     return samples
+
+
+def _mask_of(
+    pair: Pair, photo: PhotoFacts | str, found: dict[Path, HashedFile | str]
+) -> HashedFile | str | None:
+    """None for shapes that have no photo to be drawn on."""
+    form, file = pair.form, found[pair.mask]
+    if form.kind in DRAWN:
+        if isinstance(photo, str):
+            return None
+        form = replace(form, size=photo.size)
+    parts = []
+    for path in form.parts:
+        if isinstance(part := found[Path(path)], str):
+            return f"cannot be joined with {path}, which {part}"
+        parts.append(part)
+    return file if isinstance(file, str) else mask_file(file, form, parts)
+
+
+def _pass_on_remarks(samples: Sequence[Sample], diagnostics: Diagnostics) -> None:
+    remarked = defaultdict(list)
+    for sample in samples:
+        for remark in sample.mask_facts.remarks:
+            remarked[remark].append(sample.pair)
+    diagnostics.report(CLIPPED, (f"{p.mask}, for {p.name}" for p in remarked.pop(CLIPPED, [])))
+    for remark, pairs in remarked.items():
+        diagnostics.notes.append(
+            f"{remark}, in {len(pairs):,} masks such as that of {pairs[0].name}."
+        )
+    diagnostics.report(
+        "Photos with bands that are not used: only the first three are, or the first of two",
+        (sample.pair.image for sample in samples if sample.photo_facts.unused_bands),
+    )
 
 
 def decode_mask(
@@ -71,7 +108,7 @@ def decode_mask(
 ) -> tuple[np.ndarray, np.ndarray | None]:
     """The foreground and any ignored pixels as 0/255, aligned with the upright photo."""
     runs = run_lengths_of(sample.mask, index)
-    wanted, ignored = reading.classify(runs.codes)
+    wanted, ignored = reading.classify(runs)
     foreground = apply_orientation(runs.paint(wanted), sample.mask_turn)
     return foreground, apply_orientation(
         runs.paint(ignored), sample.mask_turn
@@ -93,6 +130,7 @@ def _aligned(
         if len(fit) == 1
         and sample.photo_facts.orientation > 1
         and sample.mask_facts.orientation == 1
+        and sample.pair.form.kind != "empty"
     }
     convention = chosen or (evidence.pop() if len(evidence) == 1 else None)
     aligned, mismatched, unknown = [], [], []
@@ -138,4 +176,5 @@ def _orientations_that_fit(sample: Sample) -> list[str]:
     stored = photo.size[::-1] if photo.orientation >= 5 else photo.size
     if photo.orientation > 1 and mask.orientation == 1 and mask.size == stored:
         fit.append("stored")
-    return fit
+    # These tools show a photo upright.
+    return fit[:1] if sample.pair.form.kind in ("labelme", "yolo", "empty") else fit

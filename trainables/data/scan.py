@@ -5,8 +5,9 @@ import json
 import os
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TypeVar
 
 import cv2
 import numpy as np
@@ -14,16 +15,22 @@ import numpy as np
 from spaces.errors import UserError
 from trainables.data.cache.index import Index
 from trainables.data.cache.store import digest_of
-from trainables.data.labels.run_lengths import HISTOGRAM, RunLengths, read_run_lengths
+from trainables.data.labels.histogram import MaskFacts, mask_facts
+from trainables.data.labels.mask_files import read_run_lengths
+from trainables.data.labels.run_lengths import HISTOGRAM, RunLengths
+from trainables.data.pairs import PLAIN, MaskForm
 from trainables.data.photos.decoding import read_preview
-from trainables.data.photos.files import UnreadableImage
+from trainables.data.photos.intensity import Extent
+from trainables.data.photos.resize import shrink
+from trainables.data.text_files import UnreadableFile
 from trainables.parallel import map_with_progress
 
-THUMBNAIL = 32
-_KEPT_VALUES = 256
+THUMBNAIL = 16
 _KEPT_RUNS = 4_000_000  # A file with more is noise or a photo, and would swell the index.
 # A file this fresh could change again within the same tick of a coarse file system's clock.
 _SETTLED_NS = 2_000_000_000
+
+Facts = TypeVar("Facts")
 
 
 @dataclass(frozen=True)
@@ -33,11 +40,20 @@ class HashedFile:
     path: Path
     digest: str
     stamp: str
+    form: MaskForm = PLAIN  # Of a mask, as are the further files that it is joined from.
+    parts: tuple["HashedFile", ...] = ()
+
+    @property
+    def key(self) -> str:
+        """In the index. A run of version 0.1 decodes the same file in another way."""
+        return f"{self.digest} pillow" if self.form.kind == "pillow" else self.digest
 
     def confirm(self) -> None:
         """Raise if the file has changed since: its pixels would be stored under a wrong digest."""
         if _stamp(self.path, self.path.stat()) != self.stamp:
             raise UserError(f"{self.path} changed while it was being read. Run the command again.")
+        for part in self.parts:
+            part.confirm()
 
 
 @dataclass(frozen=True)
@@ -45,15 +61,17 @@ class PhotoFacts:
     size: tuple[int, int]  # Upright height and width.
     orientation: int
     pixel_digest: str  # Equal for copies that differ only in metadata or lossless format.
-    thumbnail: bytes
+    thumbnail: bytes  # Grey levels, as float32.
+    extent: Extent | None = None
+    unused_bands: int = 0
 
 
-@dataclass(frozen=True)
-class MaskFacts:
-    size: tuple[int, int]
-    orientation: int
-    lossy: bool
-    histogram: np.ndarray
+def mask_file(file: HashedFile, form: MaskForm, parts: Sequence[HashedFile] = ()) -> HashedFile:
+    """`file` as a mask of this form, with a digest of all that decides its pixels."""
+    if form is PLAIN or form.kind == "pillow":
+        return file if form is PLAIN else replace(file, form=form)
+    digest = digest_of([each.digest for each in (file, *parts)], replace(form, parts=()).to_json())
+    return replace(file, digest=digest, form=form, parts=tuple(parts))
 
 
 def identify(paths: Sequence[Path], index: Index) -> dict[Path, HashedFile | str]:
@@ -94,78 +112,85 @@ def scan_photos(sources: Sequence[HashedFile], index: Index) -> dict[str, PhotoF
 
     def scanned(source: HashedFile) -> bytes:
         photo = read_preview(source.path)
-        pixels = hashlib.sha256(np.ascontiguousarray(photo.pixels.at_least(256)).data)
-        head = [photo.size, photo.orientation, digest_of(photo.size, pixels.hexdigest())]
-        grey = cv2.cvtColor(photo.pixels.coverage(THUMBNAIL), cv2.COLOR_RGB2GRAY)
+        pixels = np.ascontiguousarray(photo.pixels.at_least(256))
+        digest = digest_of(photo.size, photo.extent, hashlib.sha256(pixels.data).hexdigest())
+        # Rounded to 8 bits, little would be left of an even surface such as marble.
+        grey = cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY).astype(np.float32)
+        grey = shrink(grey, THUMBNAIL, THUMBNAIL)
+        head = [photo.size, photo.orientation, digest, photo.extent, photo.unused_bands]
         return _pack(head, grey.tobytes())
 
-    return {
-        digest: head
-        if isinstance(head, str)
-        else PhotoFacts(tuple(head[0]), head[1], head[2], body)
-        for digest, (head, body) in _scan("photo", scanned, sources, index).items()
-    }
+    def facts(head: list, body: bytes) -> PhotoFacts:
+        size, orientation, digest, extent, unused = head
+        return PhotoFacts(
+            tuple(size), orientation, digest, body, extent and Extent(*extent), unused
+        )
+
+    return _scan("photo", scanned, facts, sources, index)
 
 
 def scan_masks(sources: Sequence[HashedFile], index: Index) -> dict[str, MaskFacts | str]:
     """The facts of each digest, or why it cannot be decoded. Its run lengths are kept."""
 
     def scanned(source: HashedFile) -> bytes:
-        mask = mask_facts(run_lengths_of(source, index))
-        return _pack([mask.size, mask.orientation, mask.lossy], mask.histogram.tobytes())
+        mask = mask_facts(_decoded(source, index))
+        head = [mask.size, mask.orientation, mask.lossy, mask.labels, mask.remarks]
+        return _pack(head, mask.histogram.tobytes())
 
-    return {
-        digest: head
-        if isinstance(head, str)
-        else MaskFacts(tuple(head[0]), head[1], head[2], np.frombuffer(body, HISTOGRAM))
-        for digest, (head, body) in _scan("mask", scanned, sources, index).items()
-    }
+    def facts(head: list, body: bytes) -> MaskFacts:
+        size, orientation, lossy, labels, remarks = head
+        histogram = np.frombuffer(body, HISTOGRAM)
+        return MaskFacts(tuple(size), orientation, lossy, histogram, tuple(labels), tuple(remarks))
+
+    return _scan("mask", scanned, facts, sources, index)
 
 
 def _scan(
-    kind: str, scanned: Callable[[HashedFile], bytes], sources: Sequence[HashedFile], index: Index
-) -> dict[str, tuple[list | str, bytes]]:
-    """Each digest's entry in the index, which is made if it is missing."""
-    entries = {source.digest: index.get(f"{kind} {source.digest}") for source in sources}
+    kind: str,
+    scanned: Callable[[HashedFile], bytes],
+    facts: Callable[[list, bytes], Facts],
+    sources: Sequence[HashedFile],
+    index: Index,
+) -> dict[str, Facts | str]:
+    """Each digest's facts from its entry in the index, which is made if it is missing."""
+    entries = {source.digest: index.get(f"{kind} {source.key}") for source in sources}
     fresh = list({s.digest: s for s in sources if entries[s.digest] is None}.values())
 
     def entry_of(source: HashedFile) -> bytes:
         try:
             entry = scanned(source)
-        except UnreadableImage as error:
+        except UnreadableFile as error:
             entry = _pack(error.reason)
         source.confirm()
-        index.put(f"{kind} {source.digest}", entry)
+        index.put(f"{kind} {source.key}", entry)
         return entry
 
     results = map_with_progress(entry_of, fresh, f"Decoding {kind}s")
     entries |= {source.digest: entry for source, entry in zip(fresh, results, strict=True)}
-    return {digest: _unpack(entry or b"") for digest, entry in entries.items()}
+    unpacked = ((digest, *_unpack(entry or b"")) for digest, entry in entries.items())
+    return {
+        digest: head if isinstance(head, str) else facts(head, body)
+        for digest, head, body in unpacked
+    }
 
 
 def run_lengths_of(source: HashedFile, index: Index) -> RunLengths:
-    if (packed := index.get(f"runs {source.digest}")) is not None:
-        return RunLengths.from_bytes(packed)
-    runs = read_run_lengths(source.path)
+    packed = index.get(f"runs {source.key}")
+    return _decoded(source, index) if packed is None else RunLengths.from_bytes(packed)
+
+
+def _decoded(source: HashedFile, index: Index) -> RunLengths:
+    runs = read_run_lengths(source.path, source.form)
     source.confirm()
     if len(runs.which) <= _KEPT_RUNS:
-        index.put(f"runs {source.digest}", runs.to_bytes())
+        index.put(f"runs {source.key}", runs.to_bytes())
     return runs
-
-
-def mask_facts(runs: RunLengths) -> MaskFacts:
-    histogram = runs.histogram()
-    histogram = histogram[np.argsort(-histogram["pixels"], kind="stable")[:_KEPT_VALUES]]
-    height, width = runs.shape
-    size = (width, height) if runs.orientation >= 5 else (height, width)
-    return MaskFacts(size, runs.orientation, runs.lossy, histogram)
 
 
 def _stamp(path: Path, status: os.stat_result) -> str:
     """Changes with the file. The change time also shows an edit that restored the other time."""
-    return digest_of(
-        str(path), status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino
-    )
+    facts = f"{path}\0{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns} {status.st_ino}"
+    return hashlib.sha256(os.fsencode(facts)).hexdigest()[:32]
 
 
 def _pack(head: object, body: bytes = b"") -> bytes:
@@ -174,4 +199,4 @@ def _pack(head: object, body: bytes = b"") -> bytes:
 
 def _unpack(entry: bytes) -> tuple[list | str, bytes]:
     head, _, body = entry.partition(b"\n")
-    return json.loads(head), body
+    return json.loads(head.decode()), body

@@ -146,6 +146,8 @@ def _serialised(deployed: nn.Module, image: Tensor, card: ModelCard, any_size: b
         "threshold": card.threshold,
         "input": f"RGB, float32 from 0 to 1, the whole photo {resizing}",
     }
+    for kind, (black, white) in (card.intensity or {}).items():
+        facts |= {f"{kind}_black": black, f"{kind}_white": white}
     program.model.metadata_props.update({key: str(value) for key, value in facts.items()})
     content: bytes = program.model_proto.SerializeToString()
     return content

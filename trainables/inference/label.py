@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from trainables.data.pairs import portable
-from trainables.data.photos.decoding import read_photo
+from trainables.data.photos.decoding import ranges_beyond, read_photo
 from trainables.data.photos.files import UnreadableImage
 from trainables.data.photos.overlays import contact_sheet, tile_sized, tinted
 from trainables.inference.outputs import PREVIEWS, OutputFolder, Written
@@ -57,11 +57,11 @@ def label_folder(inputs: Iterable[Path], out: Path, seed: int) -> Written:
     pages = range(-(-len(photos) // PHOTOS_PER_SHEET))
     sheets = [Path(PREVIEWS, f"sheet-{page + 1:04}.jpg") for page in pages]
     folder.check(photos, [*names.items(), *((out, sheet) for sheet in sheets)])
-    failures = []
+    failures, intensity = [], ranges_beyond({}, photos)
 
     def labelled(path: Path) -> list[tuple[str, np.ndarray]]:
         try:
-            photo = read_photo(path)
+            photo = read_photo(path, intensity)
         except (UnreadableImage, OSError) as error:
             failures.append(str(error))
             return []

@@ -6,6 +6,7 @@ true is ever replaced: not one from elsewhere, and not one of ours that has been
 """
 
 import hashlib
+import logging
 import os
 import zlib
 from collections.abc import Iterable, Sequence
@@ -16,10 +17,13 @@ import cv2
 import numpy as np
 
 from spaces.errors import UserError
+from trainables.data.discovery.annotated import embedded_photos
 from trainables.data.pairs import excerpt, portable
 from trainables.data.photos.decoding import list_images
-from trainables.data.photos.files import is_image
+from trainables.data.photos.files import FORMAT_NAMES, converted_originals, is_image, list_files
 from trainables.files import atomic_write
+
+logger = logging.getLogger(__name__)
 
 OVERLAYS, PROBABILITIES, PREVIEWS = "overlays", "probabilities", "previews"
 
@@ -105,18 +109,25 @@ class OutputFolder:
         return Written(masks, sorted(beside - set(masks.values())))
 
     def _photos_in(self, folder: Path) -> list[Path]:
-        photos, out = list_images(folder), self.path.resolve()
+        files, out = list_files(folder), self.path.resolve()
         if out.is_relative_to(folder.resolve()):  # Our earlier masks are not photos.
             nested = folder / out.relative_to(folder.resolve())
-            for photo in photos:
+            for photo in filter(is_image, files):
                 if photo.is_relative_to(nested) and not self._wrote(photo):
                     raise UserError(
                         f"--out {self.path} holds photos or masks of yours, such as {photo.name}, "
                         "among the images to read. Choose another folder."
                     )
-            photos = [photo for photo in photos if not photo.is_relative_to(nested)]
+            files = [path for path in files if not path.is_relative_to(nested)]
+        originals, embedded = converted_originals(files), embedded_photos(files)
+        photos = [p for p in files if (is_image(p) and p not in originals) or p in embedded]
+        others = [path for path in files if not is_image(path) and path not in embedded]
+        for why, skipped in (("as no photos", others), ("for their JPEG", sorted(originals))):
+            if skipped:
+                listed = "".join(f"\n  {path}" for path in skipped)
+                logger.info(f"Files skipped {why} ({len(skipped):,}):{listed}")
         if not photos:
-            raise UserError(f"{folder} holds no photos (JPEG, PNG, TIFF, BMP, GIF, WebP or PPM).")
+            raise UserError(f"{folder} holds no photos ({FORMAT_NAMES}).")
         return photos
 
     def _wrote(self, path: Path) -> bool:

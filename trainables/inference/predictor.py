@@ -103,7 +103,7 @@ class Predictor:
     def read(self, photo: Photo) -> tuple[Inputs, tuple[int, int]]:
         """The photo at each of `sizes`, and its own height and width."""
         if not isinstance(photo, np.ndarray):
-            photo = read_photo(Path(photo))
+            photo = read_photo(Path(photo), self.card.intensity)
         if photo.dtype != np.uint8 or photo.shape[2:] != (3,) or not photo.size:
             raise UserError(
                 f"A photo is an RGB array of uint8, height x width x 3, not {photo.dtype} of "

@@ -9,22 +9,20 @@ import numpy as np
 from spaces.data_options import Values
 from spaces.errors import UserError
 from trainables.data.cache.index import open_index
-from trainables.data.discovery.mixed_folders import masks_among
-from trainables.data.discovery.pairing import pair_files
 from trainables.data.labels.detection import reading_of
+from trainables.data.labels.histogram import MaskFacts, mask_facts
+from trainables.data.labels.mask_files import read_run_lengths
 from trainables.data.labels.reading import MaskReading
-from trainables.data.labels.run_lengths import read_run_lengths
-from trainables.data.labels.values import WHITE, parse_value, shade_of
-from trainables.data.pairs import excerpt, names_of
+from trainables.data.labels.values import NONE, WHITE, parse_value, shade_of
+from trainables.data.pairs import names_of
+from trainables.data.photos.rasters import read_header
 from trainables.data.photos.resize import on_grid
-from trainables.data.scan import HashedFile, MaskFacts, identify, mask_facts, scan_masks
-from trainables.inference.outputs import list_masks
+from trainables.data.scan import HashedFile, identify, mask_file, scan_masks
+from trainables.inference.true_masks import TrueMask, pair_masks
 from trainables.metrics.scoring import Scores, Truth, score
 from trainables.parallel import map_with_progress
 
 logger = logging.getLogger(__name__)
-
-_FEW_VALUES = 32  # A photo has more, even in grey.
 
 
 def score_folders(
@@ -35,25 +33,31 @@ def score_folders(
     foreground: Values = None,
     ignore: Values = None,
     eval_size: int | None = None,
+    line_width: int | None = None,
+    join: bool = False,
 ) -> dict[str, Scores]:
     """The scores of each prediction that has a true mask. Either path may also be one file."""
-    pairs, all_truth, notes = pair_masks(predictions, truth)
+    pairs, all_truth, notes = pair_masks(predictions, truth, line_width, join)
     for note in notes:
         logger.info(note)
     predicted = [prediction for prediction, _ in pairs]
     # The whole truth decides its reading, as in a run: the test masks alone may lack a class.
-    true_reading = _truth_reading(all_truth, foreground, ignore)
+    command = ["segfront", "score", str(predictions), str(truth)]
+    size = read_header(predicted[0])[0]
+    true_reading = _truth_reading(all_truth, size, foreground, ignore, command)
     logger.info(f"Truth: {true_reading.describe()}.")
     predicted_reading = _prediction_reading(predicted, foreground, ignore)
     logger.info(f"Predictions: {predicted_reading.describe()}.")
 
-    def scored(pair: tuple[Path, Path]) -> Scores:
-        guess, true = map(read_run_lengths, pair)
-        mask = guess.paint(predicted_reading.classify(guess.codes)[0])
-        wanted, ignored = true_reading.classify(true.codes)
+    def scored(pair: tuple[Path, TrueMask]) -> Scores:
+        prediction, source = pair
+        guess = read_run_lengths(prediction)
+        mask = guess.paint(predicted_reading.classify(guess)[0])
+        true = read_run_lengths(source.path, source.form_at(mask.shape))
+        wanted, ignored = true_reading.classify(true)
         true_mask = true.paint(wanted)
         if mask.shape != true_mask.shape:
-            raise _size_error(pair, mask.shape, true_mask.shape)
+            raise _size_error((prediction, source.path), mask.shape, true_mask.shape)
         left_out = on_grid(true.paint(ignored), eval_size) if ignored.any() else None
         prepared = Truth(on_grid(true_mask, eval_size), left_out, thin_width)
         return score(prepared, on_grid(mask, eval_size), names)
@@ -61,64 +65,27 @@ def score_folders(
     return dict(zip(names_of(predicted), map_with_progress(scored, pairs, "Scoring"), strict=True))
 
 
-def pair_masks(
-    predictions: Path, truth: Path
-) -> tuple[list[tuple[Path, Path]], list[Path], list[str]]:
-    """Each prediction with its true mask, all the true masks, and notes on what is left over."""
-    if predictions.is_file() and truth.is_file():
-        return [(predictions, truth)], [truth], []
-    predicted, true = _listed(predictions), _without_photos(_listed(truth))
-    pairs, strays, unscored = pair_files(predicted, true)
-    if not pairs:
-        raise UserError(
-            f"No prediction has one true mask of its name. {predictions} holds "
-            f"{excerpt(names_of(predicted), 3)}, and {truth} holds {excerpt(names_of(true), 3)}. "
-            "Give the folder of the masks themselves, and name the predictions as they or their "
-            "photos are named."
-        )
-    notes = []
-    if strays:
-        notes.append(
-            f"Warning: {len(strays):,} of {len(predicted):,} predictions are left out, because no "
-            f"true mask, or more than one, has their name: {excerpt(strays, 3)}."
-        )
-    if unscored:
-        notes.append(
-            f"Scoring {len(pairs):,} of the {len(true):,} true masks. The other {len(unscored):,} "
-            f"have no prediction: {excerpt((path.name for path in unscored), 3)}."
-        )
-    return pairs, true, notes
-
-
-def _listed(path: Path) -> list[Path]:
-    if not (masks := [path] if path.is_file() else list_masks(path)):
-        raise UserError(f"{path} holds no masks (PNG, TIFF, BMP, GIF, JPEG, WebP or PPM).")
-    return masks
-
-
-def _without_photos(files: list[Path]) -> list[Path]:
-    """Where photos lie beside their masks, a prediction's name would fit the photo best."""
-    photos, kinds = masks_among(files)
-    paired: dict[Path, Path] = {}
-    for masks in kinds.values():
-        pairs = pair_files(photos, masks)[0]
-        # By name alone, the mask a.png would pass for the photo of the mask a_flipped.png.
-        values = [[len(read_run_lengths(path).codes) for path in pair] for pair in pairs[:3]]
-        if any(in_photo > max(2 * in_mask, _FEW_VALUES) for in_photo, in_mask in values):
-            paired.update(pairs)
-    return [path for path in files if path not in paired]
-
-
-def _truth_reading(paths: list[Path], foreground: Values, ignore: Values) -> MaskReading:
+def _truth_reading(
+    truths: list[TrueMask],
+    size: tuple[int, int],
+    foreground: Values,
+    ignore: Values,
+    command: Sequence[str],
+) -> MaskReading:
     # The index knows the masks of any run. One that is unreadable fails later, if it is scored.
     with open_index() as index:
-        sources = [s for s in identify(paths, index).values() if isinstance(s, HashedFile)]
+        files = identify([truth.path for truth in truths], index)
+        sources = [
+            mask_file(file, truth.form_at(size))
+            for truth in truths
+            if isinstance(file := files[truth.path], HashedFile)
+        ]
         known = scan_masks(sources, index)
     found = [facts for s in sources if isinstance(facts := known[s.digest], MaskFacts)]
-    masks = found or [mask_facts(read_run_lengths(paths[0]))]
+    masks = found or [mask_facts(read_run_lengths(truths[0].path, truths[0].form_at(size)))]
     if _shades(masks) == {0}:
         logger.info("Warning: every true mask is empty.")
-    return reading_of(masks, foreground, ignore, truth=_shades(masks) != {0})
+    return reading_of(masks, foreground, ignore, _shades(masks) != {0}, command)
 
 
 def _prediction_reading(paths: list[Path], foreground: Values, ignore: Values) -> MaskReading:
@@ -134,7 +101,7 @@ def _prediction_reading(paths: list[Path], foreground: Values, ignore: Values) -
         raise UserError(f"The predictions cannot be read as masks. {error}") from None
     shades = set(map(parse_value, reading.clean_values)) or _shades(masks)
     if len(shades - {0}) <= 1 or shades <= {0, 1, WHITE}:
-        return reading_of(masks, None, "none", truth=False)
+        return reading_of(masks, None, NONE, truth=False)
     return reading
 
 

@@ -23,6 +23,7 @@ class ModelCard:
     """What is needed to rebuild and use a model.
 
     `recall_curve` is the mean validation recall at each of `thresholds.THRESHOLDS`.
+    `intensity` is black and white for photos of more than 8 bits; None in a model of version 0.1.
     """
 
     architecture: Architecture
@@ -30,6 +31,7 @@ class ModelCard:
     threshold: float = 0.5
     recall_curve: list[float] | None = None
     thin_width: int = 5
+    intensity: Mapping[str, tuple[float, float]] | None = None
 
 
 def save_model(path: Path, state_dict: Mapping[str, torch.Tensor], card: ModelCard) -> None:

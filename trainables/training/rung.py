@@ -118,6 +118,7 @@ def _finish(trainer: Trainer, rung: Rung, state: Checkpoint) -> FinalScores:
             rung.trial_id,
             recall_curve=folds[0]["recall_curve"],
             thin_width=task.thin_width,
+            intensity=task.arrays.intensity,
         )
         save_model(rung.target, state.kept_weights, card)
         trainer.model.load_state_dict(state.kept_weights)

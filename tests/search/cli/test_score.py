@@ -89,7 +89,7 @@ def test_foreground_and_ignore_choose_among_the_truths_classes(form):
 def test_white_predictions_are_foreground_where_the_truth_ignores_white():
     save("truth/a.png", np.where(np.roll(TREE, 5) > TREE, np.uint8(255), TREE // 255))
     save("pred/a.png", TREE | np.roll(TREE, 5))
-    assert means()["iou"] == means("--ignore", "255")["iou"] == 1
+    assert means("--ignore", "255")["iou"] == 1
 
 
 def test_a_class_that_only_the_unscored_masks_hold_is_no_error():

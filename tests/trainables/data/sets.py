@@ -7,8 +7,10 @@ from PIL import Image
 
 from spaces.data_options import DataOptions
 from trainables.data.cache.build import Cache
+from trainables.data.cache.index import open_index
 from trainables.data.dataset import load_dataset
 from trainables.data.demo import draw_tree
+from trainables.data.samples import decode_mask
 
 COUNT = 6
 
@@ -58,3 +60,10 @@ def clean_masks():
 
 def notes(dataset):
     return "\n".join(dataset.notes)
+
+
+def masks_of(dataset):
+    """Each pair's foreground and its ignored pixels, as booleans."""
+    with open_index() as index:
+        decoded = [decode_mask(sample, dataset.reading, index) for sample in dataset.samples]
+    return [(on > 0, np.zeros(on.shape, bool) if off is None else off > 0) for on, off in decoded]

@@ -42,6 +42,6 @@ def test_trunks_or_a_sky_give_a_scene_an_up(tmp_path, scene, has_up):
     ("name", "has_up", "thin"), [("cherry", True, (11, True)), ("marble", False, (15, True))]
 )
 def test_trees_have_an_up_and_cracks_none(real_data, name, has_up, thin):
-    dataset = load(real_data / name)
+    dataset = load(real_data / name, foreground="all")
     profile = DataProfile(dataset.samples, dataset.reading, None)
     assert (profile.has_up, profile.thin_width()) == (has_up, thin)

@@ -1,7 +1,7 @@
 """Where a data set's decoded arrays lie, and mapping them into memory."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -9,6 +9,7 @@ import numpy as np
 
 from spaces.candidate import Size, resized_shape
 from trainables.data.cache.store import array_name
+from trainables.data.photos.intensity import Ranges
 from trainables.data.photos.resize import grid_size
 from trainables.files import cache_folder
 
@@ -25,6 +26,7 @@ class Arrays:
     mask_digest: str
     planes: int  # Of a mask: the foreground, and the pixels that count if some are ignored.
     eval_size: int | None
+    intensity: Ranges | None = field(default=None, compare=False)  # What the photos were scaled by.
 
     def files(self, size: Size) -> dict[str, int]:
         """All that a node needs to train at `size` and score, with each file's bytes."""

@@ -20,6 +20,7 @@ from trainables.data.cache.store import (
 )
 from trainables.data.dataset import Dataset
 from trainables.data.photos.decoding import read_photo
+from trainables.data.photos.intensity import Ranges
 from trainables.data.photos.resize import Pyramid, on_grid
 from trainables.data.samples import Sample, decode_mask
 from trainables.files import cache_folder
@@ -38,10 +39,11 @@ class Cache:
         masks = [[sample.mask.digest, sample.mask_turn] for sample in samples]
         self.arrays = Arrays(
             shapes=tuple(sample.photo_facts.size for sample in samples),
-            photo_digest=digest_of([sample.image.digest for sample in samples]),
+            photo_digest=digest_of([sample.image.digest for sample in samples], dataset.intensity),
             mask_digest=digest_of(masks, dataset.reading.to_dict()),
             planes=2 if dataset.reading.ignore else 1,
             eval_size=eval_size,
+            intensity=dataset.intensity,
         )
 
     def build(self, sizes: Iterable[Size] = ()) -> "Cache":
@@ -69,13 +71,13 @@ class Cache:
         evict()
 
     def _write_photos(self, sizes: Sequence[Size], index: Index) -> None:
-        samples = self.dataset.samples
+        samples, intensity = self.dataset.samples, self.dataset.intensity
 
         def rows(sample: Sample) -> list[np.ndarray]:
-            known = [_known_row(index, sample, size) for size in sizes]
+            known = [_known_row(index, sample, size, intensity) for size in sizes]
             if all(row is not None for row in known):
                 return known  # type: ignore[return-value]
-            pyramid = Pyramid(read_photo(sample.image.path))
+            pyramid = Pyramid(read_photo(sample.image.path, intensity))
             sample.image.confirm()
             return [pyramid.photo(size) for size in sizes]
 
@@ -86,7 +88,9 @@ class Cache:
         for size, (name, total) in zip(sizes, files.items(), strict=True):
             starts = 3 * np.cumsum([0, *self.arrays.resized(size).prod(axis=1)[:-1]])
             for sample, start in zip(samples, starts.tolist(), strict=True):
-                index.put(_row_key(sample, size), json.dumps([name, total, start]).encode())
+                index.put(
+                    _row_key(sample, size, intensity), json.dumps([name, total, start]).encode()
+                )
 
     def _write_masks(self, sizes: Sequence[Size], with_truth: bool, index: Index) -> None:
         arrays = self.arrays
@@ -120,13 +124,15 @@ def _points_on(foreground: np.ndarray) -> np.ndarray:
     return (centres / foreground.shape * POINT_UNIT).clip(1, POINT_UNIT - 1).astype("<u2")
 
 
-def _row_key(sample: Sample, size: Size) -> str:
-    return f"row {sample.image.digest} {size}"
+def _row_key(sample: Sample, size: Size, intensity: Ranges | None) -> str:
+    return f"row {sample.image.digest} {size} {intensity}"
 
 
-def _known_row(index: Index, sample: Sample, size: Size) -> np.ndarray | None:
+def _known_row(
+    index: Index, sample: Sample, size: Size, intensity: Ranges | None
+) -> np.ndarray | None:
     """The photo at `size`, if the array of another data set holds it."""
-    if (entry := index.get(_row_key(sample, size))) is None:
+    if (entry := index.get(_row_key(sample, size, intensity))) is None:
         return None
     name, total, start = json.loads(entry)
     count = 3 * math.prod(resized_shape(sample.photo_facts.size, size))

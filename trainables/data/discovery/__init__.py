@@ -1,1 +1,1 @@
-"""Finding the pairs of photo and mask, by names alone. Imports `photos` and `pairs`."""
+"""Pairing photos with masks. Imports `annotations`, `photos`, `pairs` and `text_files`."""

@@ -2,18 +2,18 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
+from trainables.data.discovery.folder_names import roles_of_names, splits_of_names
 from trainables.data.discovery.keywords import (
     SPLIT_KEYWORDS,
     keywords,
-    role,
-    split_in,
     subject_keywords,
 )
 from trainables.data.discovery.mixed_folders import by_tail
-from trainables.data.discovery.pairing import pair_files
+from trainables.data.discovery.pairing import pair_files, pair_with_parts
 from trainables.data.pairs import portable, shared_length
 
 Kinds = dict[str, list[tuple[Path, Path]]]  # Pairs, under the name of their kind of mask.
@@ -22,31 +22,40 @@ Kinds = dict[str, list[tuple[Path, Path]]]  # Pairs, under the name of their kin
 @dataclass(frozen=True)
 class Folder:
     parts: tuple[str, ...]  # Its path below the folder that all the files share.
+    roles: tuple[str, ...]  # What each part says that the files are, if anything.
+    splits: tuple[str, ...]
     files: list[Path]
 
-    @property
+    @cached_property
     def role(self) -> str:
         """What the innermost name that says so takes the files to be."""
-        return next(filter(None, map(role, reversed(self.parts))), "")
+        return next(filter(None, reversed(self.roles)), "")
 
-    @property
+    @cached_property
     def split(self) -> str:
-        return next(filter(None, map(split_in, reversed(self.parts))), "")
+        return next(filter(None, reversed(self.splits)), "")
 
-    @property
+    @cached_property
     def subject(self) -> tuple[str, ...]:
         """The names that are neither a split's nor a role's: a species, say."""
-        return tuple(portable(part) for part in self.parts if not (role(part) or split_in(part)))
+        return tuple(portable(part) for part, role, split in self.steps() if not (role or split))
 
     @property
     def kind(self) -> str:
         """Its name as a folder of masks, the same in every split: `1st_manual`, `labels-ah`."""
-        name = next((part for part in reversed(self.parts) if role(part) == "mask"), "")
-        return (
-            " ".join(w for w in keywords(name) if w not in SPLIT_KEYWORDS)
-            if split_in(name)
-            else name
-        )
+        for name, role, split in reversed(self.steps()):
+            if role == "mask":
+                words = (
+                    word for word in keywords(name) if word not in (*SPLIT_KEYWORDS, "tr", "ts")
+                )
+                return " ".join(words) if split else name
+        return ""
+
+    def steps(self) -> list[tuple[str, str, str]]:
+        return list(zip(self.parts, self.roles, self.splits, strict=True))
+
+    def holding(self, wanted: Callable[[Path], bool]) -> "Folder":
+        return replace(self, files=list(filter(wanted, self.files)))
 
 
 def folders_of(files: Iterable[Path]) -> list[Folder]:
@@ -54,7 +63,13 @@ def folders_of(files: Iterable[Path]) -> list[Folder]:
     for path in files:
         by_parent[path.parts[:-1]].append(path)
     depth = shared_length(list(by_parent))
-    return [Folder(parts[depth:], paths) for parts, paths in by_parent.items()]
+    below = {parts[depth:]: paths for parts, paths in by_parent.items()}
+    roles = roles_of_names(below)
+    splits = splits_of_names(roles)
+    return [
+        Folder(parts, tuple(roles[p] for p in parts), tuple(splits[p] for p in parts), paths)
+        for parts, paths in below.items()
+    ]
 
 
 def as_masks(unnamed: list[Folder], photos: list[Folder]) -> list[Folder]:
@@ -65,11 +80,13 @@ def as_masks(unnamed: list[Folder], photos: list[Folder]) -> list[Folder]:
         own = next((part for part in folder.parts if part not in shared), None)
         if own is not None:
             parts = tuple(f"{part} masks" if part == own else part for part in folder.parts)
-            renamed.append(Folder(parts, folder.files))
+            roles = tuple("mask" if part == own else "" for part in folder.parts)
+            renamed.append(replace(folder, parts=parts, roles=roles))
     return renamed
 
 
-def pair_folders(photos: list[Folder], masks: list[Folder]) -> Kinds:
+def pair_folders(photos: list[Folder], masks: list[Folder], with_parts: bool = True) -> Kinds:
+    """`with_parts`, a photo comes again with each further file of its mask."""
     by_kind = defaultdict(list)
     for folder in masks:
         by_kind[folder.kind].append(folder)
@@ -79,18 +96,26 @@ def pair_folders(photos: list[Folder], masks: list[Folder]) -> Kinds:
         for left, right in partners.of(folders):
             pairs = pair_files(left, right)[0]
             # Several masks for each photo, as in a_color.png and a_labelIds.png.
-            tails = by_tail(right) if 2 * len(pairs) <= len(right) else {}
-            several = {tail: pair_files(left, files)[0] for tail, files in tails.items()}
+            tails = by_tail(right) if 2 * len(pairs) <= len(right) and with_parts else {}
+            several = {tail: pair_with_parts(left, files) for tail, files in tails.items()}
             if sum(map(len, several.values())) > len(pairs):
                 for tail, found in several.items():
                     kinds[f"{kind} {tail}".strip()] += found
-            else:
+            elif not with_parts or len(pairs) == len(right):
                 kinds[kind] += pairs
+            elif len(left) == 1 < len(photos) and not pairs:  # A file for each object in it.
+                kinds[kind] += [(left[0], path) for path in right]
+            else:
+                kinds[kind] += pair_with_parts(left, right)
     return {kind: pairs for kind, pairs in kinds.items() if pairs}
 
 
 def _every_word(folder: Folder) -> Hashable:
-    return folder.split, tuple(word for part in folder.parts for word in subject_keywords(part))
+    said = (
+        subject_keywords(part) if role or split else keywords(part)
+        for part, role, split in folder.steps()
+    )
+    return folder.split, tuple(word for words in said for word in words)
 
 
 def _subject(folder: Folder) -> Hashable:

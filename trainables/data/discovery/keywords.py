@@ -24,7 +24,9 @@ MASK_RANKS = {
     "fov": 6, "roi": 6,
 }  # fmt: skip
 _LESSER_WORDS = {"2", "object", "instance", "color", "colour"}  # As in 2nd_manual.
-_PREVIEW_WORDS = {
+# Cityscapes' masks beside labelIds, and Supervisely's pictures of masks beside masks_machine.
+_LESSER_KINDS = ("instanceids", "labeltrainids", "masks_human")
+PREVIEW_WORDS = {
     "overlay",
     "visualization",
     "visualisation",
@@ -39,7 +41,7 @@ _TOPIC_WORDS = {"segmentation", "seg"}
 # Roots and neurons are "traced", as in trace_images. Alone, these may also name the photos.
 _TRACED_WORDS = {"trace", "traces", "traced", "tracing"}
 _FILLERS = {"data", "set", "crop", "ground", "dir", "class", "map", "semantic", "png"}
-_KNOWN = {*SPLIT_KEYWORDS, *PHOTO_KEYWORDS, *MASK_RANKS, *_PREVIEW_WORDS, *_FILLERS, *_LESSER_WORDS}
+_KNOWN = {*SPLIT_KEYWORDS, *PHOTO_KEYWORDS, *MASK_RANKS, *PREVIEW_WORDS, *_FILLERS, *_LESSER_WORDS}
 
 
 def tokens(name: str) -> list[str]:
@@ -66,10 +68,11 @@ def _known_parts(token: str) -> tuple[str, ...]:
     return ()
 
 
+@lru_cache(maxsize=4096)
 def role(name: str) -> str:
     """`preview`, `mask`, `photo` or nothing, for a folder of this name."""
     found = set(keywords(name))
-    if found & _PREVIEW_WORDS:
+    if found & PREVIEW_WORDS:
         return "preview"
     marks = found & MASK_RANKS.keys()
     if marks and found & {"and", "with"}:
@@ -100,7 +103,13 @@ def subject_keywords(name: str) -> tuple[str, ...]:
     )
 
 
+def own_words(name: str) -> tuple[str, ...]:
+    """The words that mean nothing to us, numbers aside."""
+    return tuple(word for word in keywords(name) if word not in _KNOWN and not word.isdigit())
+
+
 def mask_rank(kind: str) -> int:
     found = set(keywords(kind))
     rank = min((MASK_RANKS[word] for word in found & MASK_RANKS.keys()), default=3)
-    return 2 * (6 if found & {"fov", "roi"} else rank) + bool(found & _LESSER_WORDS)
+    lesser = bool(found & _LESSER_WORDS) or kind.endswith(_LESSER_KINDS)
+    return 2 * (6 if found & {"fov", "roi"} else rank) + lesser

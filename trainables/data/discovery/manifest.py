@@ -12,9 +12,9 @@ from spaces.errors import UserError
 from spaces.names import spelling
 from trainables.data.discovery.folders import folders_of
 from trainables.data.discovery.keywords import MASK_RANKS, PHOTO_KEYWORDS, SPLIT_KEYWORDS, keywords
-from trainables.data.discovery.split_lists import read_text
 from trainables.data.pairs import Diagnostics, Pair, excerpt, names_of, portable
 from trainables.data.photos.files import is_image
+from trainables.data.text_files import read_text
 
 _HEADER_WITHIN = 20  # Rows. A title and notes may come before it.
 _NAMING_WORDS = {"path", "paths", "file", "files", "name", "filename", "filepath", "ground"}

@@ -1,12 +1,18 @@
 """Pairing two lists of files by their names."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Sequence
 from itertools import product
 from pathlib import Path
 
-from trainables.data.discovery.keywords import MASK_RANKS, PHOTO_KEYWORDS, tokens
+from trainables.data.discovery.keywords import (
+    MASK_RANKS,
+    PHOTO_KEYWORDS,
+    SPLIT_KEYWORDS,
+    role,
+    tokens,
+)
 from trainables.data.pairs import portable, shared_length
 from trainables.data.photos.files import SUFFIXES
 
@@ -24,7 +30,7 @@ def pair_files(left: Sequence[Path], right: Sequence[Path]) -> Paired:
     without the prefix and suffix that a side's names share. Folders settle stems that recur.
     """
     pairs: list[tuple[Path, Path]] = []
-    lefts, rights = sorted(left), sorted(right)
+    lefts, rights = sorted(left, key=_order), sorted(right, key=_order)
 
     def match(left_key: Key, right_key: Key) -> None:
         nonlocal lefts, rights
@@ -43,9 +49,34 @@ def pair_files(left: Sequence[Path], right: Sequence[Path]) -> Paired:
 
     match(_stem, _stem)
     match(_bare, _bare)
+    if any("manual" in path.stem.lower() for path in rights):
+        match(_unnumbered, _unnumbered)
     if lefts and rights:
         match(*_best_trims(left, right))
-    return sorted(pairs), lefts, rights
+    return sorted(pairs, key=lambda pair: _order(pair[0])), lefts, rights
+
+
+def pair_with_parts(photos: Sequence[Path], masks: Sequence[Path]) -> list[tuple[Path, Path]]:
+    """The pairs, and then each mask left over whose name starts with a photo's: `a-crack-1`."""
+    pairs, bare, strays = pair_files(photos, masks)
+    if not strays:
+        return pairs
+    names: dict[str, list[Path]] = defaultdict(list)
+    for photo in photos:
+        names[_bare(photo)].append(photo)
+    parts = defaultdict(list)
+    for mask in (mask for mask in strays if role(mask.stem) != "preview"):
+        words = _bare(mask).split()
+        starts = (" ".join(words[:end]) for end in range(len(words), 0, -1))
+        if len(owners := next(filter(None, map(names.get, starts)), [])) == 1:
+            parts[owners[0]].append(mask)
+    unpaired = set(bare)
+    for photo, own in parts.items():
+        # Alone, a_2.png may be the mask of a missing photo, while a.jpg has none.
+        rest = _bare(own[0]).removeprefix(_bare(photo))
+        if photo not in unpaired or len(own) > 1 or re.search(r"[^\d ]", rest):
+            pairs += [(photo, mask) for mask in own]
+    return pairs
 
 
 def _unique(paths: list[Path], key: Key, depth: int) -> tuple[dict[Hashable, Path], bool]:
@@ -54,6 +85,11 @@ def _unique(paths: list[Path], key: Key, depth: int) -> tuple[dict[Hashable, Pat
     counts = Counter(keys)
     alone: dict[Hashable, Path] = {k: p for k, p in zip(keys, paths, strict=True) if counts[k] == 1}
     return alone, len(alone) < len(paths)
+
+
+def _order(path: Path) -> tuple[str, ...]:
+    """As paths compare, but several times faster."""
+    return path.parts
 
 
 def _folders(path: Path) -> tuple[str, ...]:
@@ -66,6 +102,12 @@ def _stem(path: Path) -> str:
 
 def _bare(path: Path) -> str:
     return _without_labels(path.stem)
+
+
+def _unnumbered(path: Path) -> str:
+    """As in DRIVE's 21_training and 21_manual1: without the split and the annotator's number."""
+    name = re.sub(r"(?i)(?<=\d[-_]manual)\d$", "", path.stem)
+    return " ".join(word for word in _without_labels(name).split() if word not in SPLIT_KEYWORDS)
 
 
 def _without_labels(name: str) -> str:

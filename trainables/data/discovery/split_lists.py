@@ -5,27 +5,13 @@ from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
-from spaces.errors import UserError
 from trainables.data.discovery.keywords import SPLIT_KEYWORDS
 from trainables.data.pairs import Diagnostics, Pair, excerpt, portable
 from trainables.data.photos.files import SUFFIXES
+from trainables.data.text_files import read_text
 
-MAX_TEXT_BYTES = 50_000_000
-_LIST_NAME = re.compile(rf"(trainval|{'|'.join(SPLIT_KEYWORDS)})(_list)?\.(txt|lst)")
+LIST_NAME = re.compile(rf"(trainval|{'|'.join(SPLIT_KEYWORDS)})(_list)?\.(txt|lst)")
 _FIRST_PATH = re.compile(rf"(.*?(?:{'|'.join(map(re.escape, SUFFIXES))}))(?:[\s,;]|$)", re.I)
-
-
-def read_text(path: Path) -> str:
-    if path.stat().st_size > MAX_TEXT_BYTES:
-        raise UserError(
-            f"{path} is larger than {MAX_TEXT_BYTES // 10**6} MB, the limit for a list."
-        )
-    try:
-        return path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError:
-        raise UserError(
-            f"{path} is not UTF-8 text. Save it as UTF-8 (in a spreadsheet: CSV UTF-8)."
-        ) from None
 
 
 def with_listed_splits(
@@ -34,7 +20,7 @@ def with_listed_splits(
     """`pairs` with the split that lists among `files` give them, if there are such lists."""
     folders = defaultdict(list)
     for path in files:
-        if _LIST_NAME.fullmatch(path.name.lower()):
+        if LIST_NAME.fullmatch(path.name.lower()):
             folders[path.parent].append(path)
     # VOC has lists for its other tasks beside these.
     chosen = [f for f in folders if f.name.lower() == "segmentation"] or list(folders)

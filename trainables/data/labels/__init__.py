@@ -1,1 +1,1 @@
-"""From a mask file's values to foreground and ignored pixels. Imports `photos`."""
+"""From a mask's values to foreground and ignored pixels. Imports `annotations` and `photos`."""

@@ -4,30 +4,35 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from trainables.data.labels.values import WHITE, brightness, from_rgb, to_rgb
+from trainables.data.labels.values import COLOUR, WHITE, brightness, from_rgb, to_rgb
 
 DARK = 32  # Below this lie class numbers and JPEG noise, never a painted colour.
-FEW_CLASSES = 4  # Up to this many colours on black are parts of one foreground.
+_FEW_CLASSES = 4  # More colours that fill areas are classes, whatever lies between them.
 _APART = 64  # Two painted colours differ by this much in some channel.
 _MANY = 40  # More values than a set of painted classes has.
 
 
-def clean_shades(histogram: np.ndarray, lossy: bool, named: Sequence[int]) -> list[int]:
+def clean_shades(
+    histogram: np.ndarray, lossy: bool, named: Sequence[int], numbered_objects: bool = False
+) -> list[int]:
     """The shades that blurred masks had before the blur, black first; none for sharp masks.
 
     `histogram` is the data set's, by shade. Blur shows as values that fill no area and mostly lie
     next to a brighter one. A class fills an area or, when thin, stands out from both its sides.
+    Where there may be `numbered_objects`, which often touch, it takes more to show blur.
     """
     level = brightness(histogram["code"])
     if level.max() < DARK or not (lossy or len(histogram) > 2):
         return []
-    painted = _painted_shades(histogram[level >= DARK])
+    painted = painted_shades(histogram)
     if not lossy:
         between = histogram[~np.isin(histogram["code"], [0, *painted])]
         numbered = not ((level >= DARK) & (level < WHITE)).any()  # Class numbers and a 255.
         classes = len(painted) > 1 or np.isin(named, between["code"]).any()
-        countable = len(painted) > FEW_CLASSES or (classes and len(histogram) <= _MANY)
-        if numbered or countable or 3 * between["rim"].sum() <= between["pixels"].sum():
+        countable = len(painted) > _FEW_CLASSES or (classes and len(histogram) <= _MANY)
+        on_rims = between["rim"].sum() / max(between["pixels"].sum(), 1)
+        deep = ((histogram["code"] > WHITE) & (histogram["code"] < COLOUR)).any()
+        if numbered or countable or deep or on_rims <= (2 / 3 if numbered_objects else 1 / 3):
             return []
     rgb = to_rgb(np.array(painted))
     rgb = np.where(rgb < 16, 0, np.where(rgb > 239, WHITE, rgb))
@@ -41,8 +46,11 @@ def clean_shades(histogram: np.ndarray, lossy: bool, named: Sequence[int]) -> li
     return clean
 
 
-def _painted_shades(bright: np.ndarray) -> list[int]:
+def painted_shades(histogram: np.ndarray) -> list[int]:
     """The centre of each cluster of colours that fills areas."""
+    bright = histogram[brightness(histogram["code"]) >= DARK]
+    if not len(bright):
+        return []
     rgb = to_rgb(bright["code"])
     flat, enough = bright["flat"].copy(), 0.02 * bright["pixels"].sum()
     shades = []

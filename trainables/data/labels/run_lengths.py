@@ -4,21 +4,15 @@ How to read a mask is known only once all of them have been seen. Runs are small
 until then, so each file is decoded once, and a reading costs a step per run, not per pixel.
 """
 
-import io
+import json
 import zlib
+from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
-from PIL import Image
 
-from trainables.data.labels.values import brightness, from_rgb, with_index
-from trainables.data.photos.files import (
-    UnreadableImage,
-    apply_orientation,
-    open_image,
-    orientation_of,
-)
+from trainables.data.labels.values import brightness
+from trainables.data.photos.files import apply_orientation
 
 # For each value: its pixels; estimates of how many have a brighter neighbour (as on a blurred edge)
 # and how many lie in an even area (as inside a class); and how many corners of the image it has.
@@ -34,9 +28,18 @@ class RunLengths:
     shape: tuple[int, int]  # As stored, before `orientation`.
     orientation: int
     lossy: bool
-    codes: np.ndarray  # Each value that occurs; see mask_values.
+    codes: np.ndarray  # Each value that occurs; see `values`.
     which: np.ndarray  # For each run, its place in `codes`.
     lengths: np.ndarray
+    labels: tuple[str, ...] = ()  # What the data calls each code, if it calls any anything.
+    remarks: tuple[str, ...] = ()  # For the user, on how the file was read.
+
+    def each_label(self) -> tuple[str, ...]:
+        return self.labels or ("",) * len(self.codes)
+
+    def places(self) -> np.ndarray:
+        """The stored pixels, each as its place in `codes`."""
+        return np.repeat(self.which, self.lengths).reshape(self.shape)
 
     def paint(self, chosen: np.ndarray) -> np.ndarray:
         """The upright mask with 255 wherever `chosen` holds for the pixel's code."""
@@ -76,83 +79,39 @@ class RunLengths:
         return histogram
 
     def to_bytes(self) -> bytes:
-        buffer = io.BytesIO()
-        head = np.array([*self.shape, self.orientation, self.lossy])
-        for array in (head, self.codes, self.which, self.lengths):
-            np.save(buffer, array)
-        return zlib.compress(buffer.getbuffer(), 1)
+        sizes = [len(self.codes), len(self.which), self.which.dtype.str]
+        head = [self.shape, self.orientation, self.lossy, self.labels, self.remarks, *sizes]
+        arrays = (array.tobytes() for array in (self.codes, self.lengths, self.which))
+        return zlib.compress(b"".join([json.dumps(head).encode(), b"\n", *arrays]), 1)
 
     @classmethod
     def from_bytes(cls, packed: bytes) -> "RunLengths":
-        buffer = io.BytesIO(zlib.decompress(packed))
-        height, width, orientation, lossy = np.load(buffer).tolist()
-        return cls((height, width), orientation, bool(lossy), *(np.load(buffer) for _ in range(3)))
+        head, _, body = zlib.decompress(packed).partition(b"\n")
+        shape, orientation, lossy, labels, remarks, values, runs, kind = json.loads(head)
+        codes = np.frombuffer(body, np.int64, values)
+        lengths = np.frombuffer(body, np.uint32, runs, codes.nbytes)
+        which = np.frombuffer(body, kind, runs, codes.nbytes + lengths.nbytes)
+        texts = tuple(labels), tuple(remarks)
+        return cls(tuple(shape), orientation, lossy, codes, which, lengths, *texts)
 
 
-def read_run_lengths(path: Path) -> RunLengths:
-    with open_image(path) as image:
-        image.load()
-        orientation, lossy = orientation_of(image), image.format in ("JPEG", "MPO")
-    width, height = image.size
+def runs_of(
+    shape: tuple[int, int], band: Callable[[int, int], np.ndarray]
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The distinct numbers, and each run's place among them and length. `band` gives rows, flat."""
+    height, width = shape
     rows = max(1, _BAND_PIXELS // width)
     firsts, spans = [], []
     for top in range(0, height, rows):
-        flat = _numbers(image.crop((0, top, width, min(top + rows, height))))
-        starts = np.concatenate([[0], np.flatnonzero(flat[1:] != flat[:-1]) + 1])
-        firsts.append(flat[starts])
-        spans.append(np.diff(starts, append=len(flat)).astype(np.uint32))
+        flat = band(top, min(top + rows, height))
+        changes = np.ones(len(flat) + 1, bool)
+        # By their bits, because no NaN equals another.
+        bits = flat.view(f"u{flat.itemsize}") if flat.dtype.kind == "f" else flat
+        np.not_equal(bits[1:], bits[:-1], out=changes[1:-1])
+        (edges,) = changes.nonzero()
+        firsts.append(flat[edges[:-1]])
+        spans.append((edges[1:] - edges[:-1]).astype(np.uint32))
     first = np.concatenate(firsts)
     values = np.unique(first)
-    if not ((values >= 0).all() and np.isfinite(values).all()):
-        raise UnreadableImage(path, "holds negative or undefined values. Save labels from 0 up.")
-    which = np.searchsorted(values, first).astype(np.min_scalar_type(len(values)))
-    codes = _codes(image, values)
-    return RunLengths((height, width), orientation, lossy, codes, which, np.concatenate(spans))
-
-
-def _numbers(band: Image.Image) -> np.ndarray:
-    """One number for each pixel: its level, its palette index or its packed colour."""
-    if band.mode == "RGB":
-        return np.frombuffer(band.tobytes("raw", "RGBX"), np.uint32)
-    if _is_colour(band):
-        return np.frombuffer(band.convert("RGBA").tobytes(), np.uint32)
-    return np.asarray(band.convert("L") if band.mode == "1" else band).ravel()
-
-
-def _is_colour(image: Image.Image) -> bool:
-    return len(image.getbands()) > 1
-
-
-def _codes(image: Image.Image, numbers: np.ndarray) -> np.ndarray:
-    if _is_colour(image):
-        rgba = numbers.view(np.uint8).reshape(-1, 4)
-        return from_rgb(rgba[:, :3]) if image.mode == "RGB" else _visible_shades(rgba)
-    return _palette_codes(image, numbers) if image.mode == "P" else _grey_codes(numbers)
-
-
-def _grey_codes(levels: np.ndarray) -> np.ndarray:
-    top = levels.max()
-    if top <= 1 and (levels % 1).any():  # Coverage, as floats.
-        levels = levels * 255
-    elif 49152 <= top <= 65535:  # 16-bit white.
-        levels = np.where(levels < 32, levels, levels / 257)  # Class numbers stay.
-    return np.rint(levels).astype(np.int64)
-
-
-def _palette_codes(image: Image.Image, indices: np.ndarray) -> np.ndarray:
-    swatch = image.crop((0, 0, len(indices), 1))  # A copy that keeps palette and transparency.
-    swatch.frombytes(indices.tobytes())
-    shades = _visible_shades(np.asarray(swatch.convert("RGBA"))[0])
-    if len(shades) > 1 and not shades.any():  # Indices saved with no palette to speak of.
-        shades = indices.astype(np.int64)
-    return with_index(shades, indices)
-
-
-def _visible_shades(rgba: np.ndarray) -> np.ndarray:
-    """What is painted on a transparent ground is laid over black."""
-    rgb, alpha = rgba[:, :3], rgba[:, 3].astype(np.int64)
-    if alpha.min() == alpha.max():
-        return from_rgb(rgb if alpha.any() or len(rgb) > 1 else 0 * rgb)
-    if not rgb[alpha > 0].any():  # Black strokes: the mask is in the alpha channel.
-        return alpha
-    return from_rgb(np.ceil(rgb * alpha[:, None] / 255))
+    which = values.searchsorted(first).astype(np.min_scalar_type(len(values)))
+    return values, which, np.concatenate(spans)

@@ -1,1 +1,1 @@
-"""Opening, decoding, resizing and tinting images. Imports nothing else of `data`."""
+"""Opening, decoding, resizing and tinting images. Imports only `text_files` of `data`."""

@@ -1,36 +1,45 @@
 """Finding image files, and opening one within the pixel limit."""
 
+import base64
+import io
 import os
 import struct
 import threading
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import IO
 
 import cv2
 import numpy as np
+import pillow_heif
 from PIL import ExifTags, Image, UnidentifiedImageError
 
 from spaces.errors import UserError
+from trainables.data.text_files import UnreadableFile, read_json
 
 MAX_PIXELS = 100_000_000
+TOO_LARGE = f"has more than {MAX_PIXELS:,} pixels, the limit. Shrink it or cut it into tiles."
 JPEG_SUFFIXES = frozenset({".jpg", ".jpeg", ".jpe", ".jfif"})
-SUFFIXES = JPEG_SUFFIXES | {
+PHONE_SUFFIXES = frozenset({".heic", ".heif", ".hif", ".avif"})
+SUFFIXES = JPEG_SUFFIXES | PHONE_SUFFIXES | {
     ".png", ".tif", ".tiff", ".bmp", ".gif", ".webp", ".ppm", ".pgm", ".pbm", ".pnm",
 }  # fmt: skip
-_FORMATS = ("JPEG", "PNG", "TIFF", "BMP", "GIF", "WEBP", "PPM")
+FORMAT_NAMES = "JPEG, PNG, TIFF, HEIC, AVIF, BMP, GIF, WebP or PPM"
+_FORMATS = ("JPEG", "PNG", "TIFF", "BMP", "GIF", "WEBP", "PPM", "AVIF", "HEIF")
 _SYSTEM_NAMES = {"__macosx", "@eadir", "$recycle.bin", "__pycache__", "thumbs.db", "desktop.ini"}
 _WARNING_FILTERS = threading.Lock()  # They belong to the process, not to a thread.
 
+pillow_heif.register_heif_opener()
 
-class UnreadableImage(UserError):
-    def __init__(self, path: Path, reason: str) -> None:
-        super().__init__(path, reason)
-        self.reason = reason
 
-    def __str__(self) -> str:
-        return f"{self.args[0]} {self.reason}"
+class UnreadableImage(UnreadableFile):
+    """A photo or a mask that cannot be decoded."""
+
+
+def damaged(path: Path, cause: object) -> UnreadableImage:
+    return UnreadableImage(path, f"is truncated or damaged ({cause}). Copy or download it again.")
 
 
 def list_files(folder: Path) -> list[Path]:
@@ -60,27 +69,54 @@ def is_image(path: Path) -> bool:
     return path.suffix.lower() in SUFFIXES
 
 
+def converted_originals(files: Sequence[Path]) -> set[Path]:
+    """HEIC and AVIF photos that have a JPEG of the same name beside them."""
+    originals = [path for path in files if path.suffix.lower() in PHONE_SUFFIXES]
+    if not originals:
+        return set()
+    jpegs = {path.with_suffix("") for path in files if path.suffix.lower() in JPEG_SUFFIXES}
+    return {path for path in originals if path.with_suffix("") in jpegs}
+
+
 @contextmanager
 def open_image(path: Path) -> Iterator[Image.Image]:
     """The image, not yet decoded. A failure to decode it in the block names the cause."""
-    too_large = f"has more than {MAX_PIXELS:,} pixels, the limit. Shrink it or cut it into tiles."
-    with path.open("rb") as file:
+    with open_bytes(path) as file:
+        yield pillow_image(file, path)
+
+
+@contextmanager
+def open_bytes(path: Path) -> Iterator[IO[bytes]]:
+    """An image file, or the photo in a LabelMe file. Errors in the block get their cause."""
+    with _embedded_photo(path) if path.suffix.lower() == ".json" else path.open("rb") as file:
         try:
-            with _WARNING_FILTERS, warnings.catch_warnings(action="ignore"):
-                image = Image.open(file, formats=_FORMATS)
-            if image.width * image.height > MAX_PIXELS:
-                raise UnreadableImage(path, too_large)
-            if image.format == "TIFF" and _is_stack(image):
-                raise UnreadableImage(path, "is a stack of pages. Save each as a file of its own.")
-            yield image
+            yield file
         except Image.DecompressionBombError:
-            raise UnreadableImage(path, too_large) from None
+            raise UnreadableImage(path, TOO_LARGE) from None
         except UnidentifiedImageError:
             file.seek(0)
             raise UnreadableImage(path, _not_an_image(file.read(64))) from None
-        except (OSError, SyntaxError, ValueError, EOFError, struct.error) as error:
-            reason = f"is truncated or damaged ({error}). Copy or download it again."
-            raise UnreadableImage(path, reason) from None
+        except (OSError, SyntaxError, ValueError, EOFError, RuntimeError, struct.error) as error:
+            raise damaged(path, " ".join(str(error).split())) from None
+
+
+def pillow_image(file: IO[bytes], path: Path) -> Image.Image:
+    with _WARNING_FILTERS, warnings.catch_warnings(action="ignore"):
+        image = Image.open(file, formats=_FORMATS)
+    if image.width * image.height > MAX_PIXELS:
+        raise UnreadableImage(path, TOO_LARGE)
+    if image.format == "TIFF" and _is_stack(image):
+        raise UnreadableImage(path, "is a stack of pages. Save each as a file of its own.")
+    return image
+
+
+def _embedded_photo(path: Path) -> IO[bytes]:
+    try:
+        return io.BytesIO(base64.b64decode(read_json(path)["imageData"]))
+    except UnreadableFile as error:
+        raise UnreadableImage(path, error.reason) from None
+    except (KeyError, TypeError, ValueError):
+        raise UnreadableImage(path, "holds no photo as base64 in imageData.") from None
 
 
 def _is_stack(image: Image.Image) -> bool:
@@ -99,7 +135,7 @@ def _not_an_image(head: bytes) -> str:
         return "is a Git LFS pointer, not an image. Run `git lfs install` and `git lfs pull`."
     if not head:
         return "is an empty file. Copy or download it again."
-    return f"is damaged, or not an image in a known format ({', '.join(_FORMATS)})."
+    return f"is damaged, or not an image in a known format ({FORMAT_NAMES})."
 
 
 def orientation_of(image: Image.Image) -> int:

@@ -12,9 +12,14 @@ from trainables.data.photos.resize import shrink
 MAGENTA = (255, 0, 200)
 TILE_SIDE = 320
 _COLUMNS, _CAPTION, _OPACITY = 6, 18, 0.6
+_LONGEST_JPEG_SIDE = 65_500
 _BAND_PIXELS = 2**17  # Blending a whole large photo at once would take gigabytes.
 # Opacity by coverage. The root keeps a line that is thinner than a pixel in sight.
 _STRENGTH = (_OPACITY * np.sqrt(np.arange(256) / 255)).astype(np.float32)
+
+
+def overlay_suffix(size: tuple[int, int]) -> str:
+    return ".jpg" if max(size) <= _LONGEST_JPEG_SIDE else ".png"
 
 
 def tinted(photo: np.ndarray, coverage: np.ndarray, colour: Sequence[int] = MAGENTA) -> np.ndarray:

@@ -9,6 +9,7 @@ from spaces.data_options import DataOptions
 from spaces.errors import UserError
 from trainables.data.cache.store import digest_of
 from trainables.data.pairs import SPLITS, Diagnostics, Pair
+from trainables.data.splits.duplicates import chains
 
 _ATTEMPTS = 20
 
@@ -56,7 +57,7 @@ def assign_splits(pairs: list[Pair], options: DataOptions, diagnostics: Diagnost
         if (strata := len({pairs[place].stratum for place in pool})) > 1:
             note += f", in {strata:,} strata"
         if groups := len({pairs[place].group for place in pool} - {""}):
-            note += f", keeping each of {groups:,} groups on one side"
+            note += f", keeping each group on one side ({groups:,})"
     diagnostics.notes.append(f"{note}.")
     return result
 
@@ -71,15 +72,14 @@ def assign_folds(pairs: Sequence[Pair], k: int, seed: int) -> list[int | None]:
 
 def _units(pairs: Sequence[Pair]) -> list[list[int]]:
     """The sets that must stay together: chains of groups and identical photos."""
-    from scipy.cluster.hierarchy import DisjointSet  # Slow to import.
-
-    sets = DisjointSet(range(len(pairs)))
     first: dict[tuple[str, str], int] = {}
-    for place, pair in enumerate(pairs):
-        for bond in (("group", pair.group), ("photo", pair.identity)):
-            if bond[1]:
-                sets.merge(place, first.setdefault(bond, place))
-    return sorted(map(sorted, sets.subsets()))
+    links = [
+        (place, first.setdefault(bond, place))
+        for place, pair in enumerate(pairs)
+        for bond in (("group", pair.group), ("photo", pair.identity))
+        if bond[1]
+    ]
+    return chains(len(pairs), links, fewest=1)
 
 
 def _assign(pairs: Sequence[Pair], weights: Sequence[float], seed: int, what: str) -> list[int]:
@@ -88,7 +88,8 @@ def _assign(pairs: Sequence[Pair], weights: Sequence[float], seed: int, what: st
     if len(units) < len(weights):
         raise UserError(
             f"{len(pairs)} pairs, of which {len(units)} are independent (not in one group, nor the "
-            f"same photo), are too few for {len(weights)} {what}. Add photos, or use finer groups."
+            f"same photo), are too few for {len(weights)} {what}. Add photos, or use finer groups "
+            "or --group-by none."
         )
     shares = [weight / sum(weights) for weight in weights]
     best_error, best = math.inf, []

@@ -1,66 +1,109 @@
-"""Reporting photos and groups that could leak from one split into another."""
+"""Finding photos that are the same or nearly so, and those that leak between splits."""
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from trainables.data.pairs import Diagnostics, Pair, excerpt
+from trainables.data.pairs import SPLITS, Diagnostics, Pair, excerpt
 from trainables.data.samples import Sample
 from trainables.data.scan import THUMBNAIL
 
-_ALIKE = 0.9  # The correlation of two thumbnails' gradients.
-_TABLES, _BITS, _NEIGHBOURS = 24, 16, 2
+Match = tuple[int, int, float]  # Two places, and the correlation of their thumbnails' gradients.
+
+ALIKE, SAME = 0.9, 0.98  # As the next shot of a burst, and as a copy that was resized or saved.
+_TABLES, _BITS, _NEIGHBOURS = 32, 16, 3
 _CHUNK = 2048
 
 
-def report_leaks(samples: Sequence[Sample], diagnostics: Diagnostics) -> None:
-    pairs = [sample.pair for sample in samples]
-    copies = _sharing(pairs, lambda pair: pair.identity)
+def chains(count: int, links: Sequence[tuple[int, int]], fewest: int = 2) -> list[list[int]]:
+    """The sets of places below `count` that `links` connect, in order."""
+    from scipy.sparse import coo_array, csgraph  # Slow to import.
+
+    ends = np.array(links, int).reshape(-1, 2).T
+    graph = coo_array((np.ones(len(links)), tuple(ends)), shape=(count, count))
+    sets = defaultdict(list)
+    for place, label in enumerate(csgraph.connected_components(graph, False)[1].tolist()):
+        sets[label].append(place)
+    return [held for held in sets.values() if len(held) >= fewest]
+
+
+def matches_among(samples: Sequence[Sample]) -> list[Match]:
+    """Identical photos score above 1."""
+    first: dict[str, int] = {}
+    firsts = [first.setdefault(sample.pair.identity, at) for at, sample in enumerate(samples)]
+    distinct = list(first.values())
+    alike = near_duplicates([samples[place].photo_facts.thumbnail for place in distinct])
+    return [(a, b, 2.0) for b, a in enumerate(firsts) if a != b] + [
+        (distinct[a], distinct[b], min(score, 1)) for a, b, score in alike
+    ]
+
+
+def without_leaked_copies(
+    samples: list[Sample], matches: list[Match], diagnostics: Diagnostics
+) -> tuple[list[Sample], list[Match]]:
+    """Of a photo in several parts of a published split, only the last part keeps its copy."""
+    sides = [SPLITS.index(sample.pair.split or "train") for sample in samples]
+    if not any(sides):
+        return samples, matches
+    # From a fixed camera most photos may look like copies. Then only identical ones are.
+    for least in (SAME, 1):
+        dropped: dict[int, int] = {}
+        for chain in chains(len(samples), [(a, b) for a, b, score in matches if score > least]):
+            kept = max(chain, key=sides.__getitem__)
+            dropped |= {place: kept for place in chain if sides[place] < sides[kept]}
+        if 2 * sum(not sides[place] for place in dropped) <= sides.count(0):
+            break
+    if dropped and sum(not sides[place] for place in dropped) == sides.count(0):
+        diagnostics.fail(
+            "Every training photo of the published split is also in its validation or test part. "
+            "--resplit divides them anew."
+        )
+        return samples, matches
     diagnostics.report(
-        "Identical photos on different sides of the published split, which flatters the scores "
-        "(--resplit keeps them together)",
-        (excerpt(map(_placed, same)) for same in copies if _straddles(same)),
+        "Left out, being copies of a photo in a later part of the published split, which stays "
+        "whole",
+        (f"{_placed(samples[a].pair)} = {_placed(samples[b].pair)}" for a, b in dropped.items()),
     )
+    left = [sample for place, sample in enumerate(samples) if place not in dropped]
+    return left, matches_among(left) if dropped else matches
+
+
+def report_leaks(
+    pairs: Sequence[Pair], matches: Sequence[Match], named_groups: bool, diagnostics: Diagnostics
+) -> None:
+    """`named_groups`: the groups are the user's, and no guess."""
+    copies = _sharing(pairs, lambda pair: pair.identity)
     if together := [same for same in copies if not _straddles(same)]:
         diagnostics.notes.append(
             f"{len(together):,} photos occur more than once, each within one split: "
             f"{excerpt((' = '.join(pair.name for pair in same[:3]) for same in together), 3)}."
         )
+    parted = [same[0].group for same in _sharing(pairs, lambda p: p.group) if _straddles(same)]
+    summary = "Groups on different sides of the published split (--resplit keeps them together)"
+    if named_groups:
+        diagnostics.report(summary, parted)
+    elif parted:
+        diagnostics.notes.append(f"{summary}: {excerpt(map(repr, parted), 3)}.")
+    apart = {b: a for a, b, score in matches if score <= 1 and pairs[a].split != pairs[b].split}
     diagnostics.report(
-        "Groups on different sides of the published split (--resplit keeps them together)",
-        (same[0].group for same in _sharing(pairs, lambda pair: pair.group) if _straddles(same)),
-    )
-    distinct = list({sample.pair.identity: sample for sample in samples}.values())
-    alike = [
-        (distinct[a].pair, distinct[b].pair)
-        for a, b in near_duplicates([sample.photo_facts.thumbnail for sample in distinct])
-    ]
-    diagnostics.report(
-        "Near-duplicate photos; in different splits they flatter the scores, and --group-by keeps "
-        "them together",
-        (
-            f"{_placed(a)} and {_placed(b)}"
-            for a, b in sorted(alike, key=lambda both: not _straddles(both))
-            if not (a.group and a.group == b.group)
-        ),
+        "Near-duplicate photos in different splits, which flatters the scores",
+        (f"{_placed(pairs[a])} and {_placed(pairs[b])}" for b, a in apart.items()),
     )
 
 
-def near_duplicates(thumbnails: Sequence[bytes]) -> list[tuple[int, int]]:
-    """Thumbnails that look alike, each with its best earlier match.
+def near_duplicates(thumbnails: Sequence[bytes]) -> list[Match]:
+    """Thumbnails that look alike.
 
     Sorting by random hyperplane hashes brings likely matches next to each other (Charikar, 2002),
     so the work grows with the number of photos and not with its square.
     """
-    grey = np.frombuffer(b"".join(thumbnails), np.uint8).reshape(-1, THUMBNAIL, THUMBNAIL)
-    count, half = len(grey), THUMBNAIL // 2
-    small = grey.reshape(count, half, 2, half, 2).mean(axis=(2, 4), dtype=np.float32)
-    coarse, frame = _gradients(small, _shared_frame(small)), _shared_frame(grey)
+    grey = np.frombuffer(b"".join(thumbnails), np.float32).reshape(-1, THUMBNAIL, THUMBNAIL)
+    count, vectors = len(grey), _gradients(grey, _shared_frame(grey))
     planes = np.random.default_rng(0).standard_normal(
-        (coarse.shape[1], _TABLES * _BITS), np.float32
+        (vectors.shape[1], _TABLES * _BITS), np.float32
     )
-    signs = (coarse @ planes > 0).reshape(count, _TABLES, _BITS)
+    signs = (vectors @ planes > 0).reshape(count, _TABLES, _BITS)
     found = []
     for keys in np.packbits(signs, axis=2).view(">u2")[..., 0].T:
         order = np.argsort(keys, kind="stable")
@@ -68,16 +111,13 @@ def near_duplicates(thumbnails: Sequence[bytes]) -> list[tuple[int, int]]:
             first, second = order[:-step], order[step:]
             found.append((first * count + second)[keys[first] == keys[second]])
     candidates = np.unique(np.concatenate(found))
-    best: dict[int, tuple[float, int]] = {}
+    matches: list[Match] = []
     for start in range(0, len(candidates), _CHUNK):
         first, second = np.divmod(candidates[start : start + _CHUNK], count)
-        likely = (coarse[first] * coarse[second]).sum(axis=1) > _ALIKE
-        first, second = first[likely], second[likely]
-        scores = (_gradients(grey[first], frame) * _gradients(grey[second], frame)).sum(axis=1)
-        for a, b, score in zip(first.tolist(), second.tolist(), scores.tolist(), strict=True):
-            if score > best.get(b, (_ALIKE, 0))[0]:
-                best[b] = score, a
-    return sorted((a, b) for b, (_, a) in best.items())
+        scores = np.einsum("ij,ij->i", vectors[first], vectors[second])
+        columns = (column[scores > ALIKE].tolist() for column in (first, second, scores))
+        matches += zip(*columns, strict=True)
+    return matches
 
 
 def _shared_frame(grey: np.ndarray) -> np.ndarray | None:
@@ -89,7 +129,7 @@ def _shared_frame(grey: np.ndarray) -> np.ndarray | None:
 
 def _gradients(grey: np.ndarray, frame: np.ndarray | None) -> np.ndarray:
     """Unit vectors that ignore exposure, and the even shading that unrelated photos share."""
-    parts = [np.diff(grey.astype(np.float32), axis=axis) for axis in (1, 2)]
+    parts = [np.diff(grey, axis=axis) for axis in (1, 2)]
     parts = [part - part.mean(axis=(1, 2), keepdims=True) for part in parts]
     side = grey.shape[1]
     vectors = np.hstack([part.reshape(len(grey), side * (side - 1)) for part in parts])

@@ -1,8 +1,7 @@
-"""Giving each pair its stratum and its group."""
+"""Giving each pair its stratum, and the rules by which options name strata and groups."""
 
 import re
 from dataclasses import replace
-from pathlib import PurePosixPath
 
 from spaces.data_options import DataOptions
 from spaces.errors import UserError
@@ -10,28 +9,23 @@ from spaces.names import spelling
 from trainables.data.discovery.manifest import label
 from trainables.data.pairs import SPLITS, Diagnostics, Pair, excerpt
 
-# Roboflow exports each augmented copy of a photo as NAME.rf.HASH.
-_AUGMENTED = r"^(.+)\.rf\.[0-9A-Za-z]{16,}"
 _BEFORE_NUMBER = r"^([^\d/]{3,}?)[-_ (]*\d"
 
 
-def with_strata_and_groups(
-    pairs: list[Pair], options: DataOptions, diagnostics: Diagnostics
-) -> list[Pair]:
-    strata, groups = _strata(pairs, options, diagnostics), _groups(pairs, options, diagnostics)
+def with_strata(pairs: list[Pair], options: DataOptions, diagnostics: Diagnostics) -> list[Pair]:
     return [
-        replace(pair, stratum=stratum, group=group)
-        for pair, stratum, group in zip(pairs, strata, groups, strict=True)
+        pair if stratum == pair.stratum else replace(pair, stratum=stratum)
+        for pair, stratum in zip(pairs, _strata(pairs, options, diagnostics), strict=True)
     ]
 
 
 def _strata(pairs: list[Pair], options: DataOptions, diagnostics: Diagnostics) -> list[str]:
     if options.stratify_by is not None:
-        return _by_flag(pairs, "--stratify-by", options.stratify_by, diagnostics)
+        return labels_by_flag(pairs, "--stratify-by", options.stratify_by, diagnostics)
     if any(pair.stratum for pair in pairs):
         return [pair.stratum for pair in pairs]
     if (preferred := options.prefer_stratify_by) is not None:
-        if any(strata := _labels(pairs, "--stratify-by", preferred)):
+        if any(strata := labels_by_rule(pairs, "--stratify-by", preferred)):
             return strata
         diagnostics.notes.append(
             f"The preset stratifies by '{preferred}', which matches no photo's name here, so it "
@@ -40,7 +34,7 @@ def _strata(pairs: list[Pair], options: DataOptions, diagnostics: Diagnostics) -
     # Folders, or else a few names that are numbered through, are species or sites.
     for what, strata, fewest_each in (
         ("folder", [pair.folder for pair in pairs], 2),
-        ("the name before its number", _labels(pairs, "--stratify-by", _BEFORE_NUMBER), 10),
+        ("the name before its number", labels_by_rule(pairs, "--stratify-by", _BEFORE_NUMBER), 10),
     ):
         if 1 < len(set(strata)) <= len(pairs) / fewest_each:
             if {pair.split for pair in pairs} != set(SPLITS):
@@ -51,25 +45,10 @@ def _strata(pairs: list[Pair], options: DataOptions, diagnostics: Diagnostics) -
     return [""] * len(pairs)
 
 
-def _groups(pairs: list[Pair], options: DataOptions, diagnostics: Diagnostics) -> list[str]:
-    if options.group_by is not None:
-        return _by_flag(pairs, "--group-by", options.group_by, diagnostics)
-    if any(pair.group for pair in pairs):
-        return [pair.group for pair in pairs]
-    sources = _labels(pairs, "--group-by", _AUGMENTED)
-    named = list(filter(None, sources))
-    if len(set(named)) == len(named):
-        return [""] * len(pairs)
-    diagnostics.notes.append(
-        "Names that are equal up to '.rf.' are copies of one photo, and a group."
-    )
-    return sources
-
-
-def _by_flag(pairs: list[Pair], flag: str, rule: str, diagnostics: Diagnostics) -> list[str]:
+def labels_by_flag(pairs: list[Pair], flag: str, rule: str, diagnostics: Diagnostics) -> list[str]:
     if rule.lower() == "none":
         return [""] * len(pairs)
-    labels = _labels(pairs, flag, rule)
+    labels = labels_by_rule(pairs, flag, rule)
     if not any(labels):
         raise UserError(
             f"{flag} '{rule}' matches no photo's name, such as '{pairs[0].name}'. Give a regular "
@@ -81,7 +60,7 @@ def _by_flag(pairs: list[Pair], flag: str, rule: str, diagnostics: Diagnostics) 
     return labels
 
 
-def _labels(pairs: list[Pair], flag: str, rule: str) -> list[str]:
+def labels_by_rule(pairs: list[Pair], flag: str, rule: str) -> list[str]:
     if re.fullmatch(r"[\w -]+", rule) and spelling(rule) in pairs[0].columns:
         return [label(pair.columns[spelling(rule)]) for pair in pairs]
     if rule.lower() == "folder":
@@ -92,8 +71,8 @@ def _labels(pairs: list[Pair], flag: str, rule: str) -> list[str]:
         raise UserError(f"{flag} '{rule}' is not a regular expression: {error}.") from None
 
     def matched(name: str) -> str:
-        path = PurePosixPath(name)
-        match = next(filter(None, map(pattern.search, (path.stem, path.name, name))), None)
+        file = name.rpartition("/")[2]
+        match = next(filter(None, map(pattern.search, (file.rpartition(".")[0], file, name))), None)
         return "/".join(filter(None, match.groups() or [match[0]])) if match else ""
 
     return [matched(pair.name) for pair in pairs]

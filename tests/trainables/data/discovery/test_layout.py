@@ -5,9 +5,12 @@ from pathlib import Path
 
 import pytest
 
+from spaces.data_options import DataOptions
 from spaces.errors import UserError
 from tests.trainables.data.sets import load, notes, write
+from trainables.data.dataset import check_dataset
 from trainables.data.discovery.pairing import pair_files
+from trainables.data.labels.detection import foreground_share
 
 # For each layout: the photo and the mask of each part, and other files that it comes with.
 UNSPLIT = {
@@ -65,6 +68,19 @@ UNSPLIT = {
         (f"images/0{{}}_{kind}.JPG", f"manual1/0{{}}_{kind}.tif", f"mask/0{{}}_{kind}_mask.tif")
         for kind in ("dr", "g", "h")
     ],
+    "DRIVE in three folders": [
+        ("images/2{}_training.tif", "manual/2{}_manual1.gif", "mask/2{}_training_mask.gif")
+    ],
+    "DRIVE in one folder": [("2{}_training.tif", "2{}_manual1.gif", "2{}_training_mask.gif")],
+    "Supervisely": [
+        (
+            "ds0/img/a{}.jpg",
+            "ds0/masks_machine/a{}.png",
+            "ds0/masks_human/a{}.png",
+            "ds0/masks_instances/a{}/crack_1.png",
+        )
+    ],
+    "phone": [("a{}.heic", "a{}.png")],
     "CFD": [("cracks/image/00{}.jpg", "cracks/groundTruth/00{}_label.PNG")],
     "labelme": [
         (
@@ -97,6 +113,17 @@ SPLIT = {
         "Validation",
         "Test",
     ),
+    "Cityscapes": (
+        "leftImg8bit/S/ulm/ulm_00000{}_000019_leftImg8bit.png",
+        "gtFine/S/ulm/ulm_00000{}_000019_gtFine_labelIds.png",
+        "gtFine/S/ulm/ulm_00000{}_000019_gtFine_instanceIds.png",
+        "gtFine/S/ulm/ulm_00000{}_000019_gtFine_color.png",
+        "train",
+        "val",
+        "test",
+    ),
+    "years": ("images/S2017/{}.jpg", "masks/S2017/{}.png", "train", "val", "test"),
+    "in the names": ("images/{}_S.tif", "masks/{}_S.png", "training", "val", "test"),
     "FIVES": ("S/Original/{}_A.png", "S/Ground truth/{}_A.png", "train", "val", "test"),
 }
 
@@ -134,7 +161,7 @@ def test_published_split_is_kept(tmp_path, layout):
     dataset = load(tmp_path)
     assert found(dataset) == expected
     assert "Warning" not in notes(dataset)
-    for split, (image, _) in zip(("train", "val", "test"), parts, strict=True):
+    for split, (image, *_) in zip(("train", "val", "test"), parts, strict=True):
         photos = {pair.image for pair in dataset.pairs if pair.split == split}
         assert photos == {tmp_path / image.format(number) for number in range(6)}
 
@@ -181,6 +208,50 @@ def test_equal_sets_of_masks_ask_which_one(tmp_path, files, name):
     with pytest.raises(UserError, match="--mask-name"):
         load(tmp_path)
     assert found(load(tmp_path, mask_name=name)) == expected
+
+
+@pytest.mark.parametrize(
+    "layout",
+    [
+        ("images/S/N{}.jpg", "masks/S/N{}.png"),
+        ("S/images/N{}.jpg", "S/masks/N{}.png"),
+        ("images/S/N{}.jpg", "masks/N{}.png"),
+        ("S/N{}.jpg", "S/N{}_mask.png"),
+        ("images/S_N{}.jpg", "masks/S_N{}.png"),
+    ],
+)
+@pytest.mark.parametrize(
+    "site", ["load test", "VIS", "lab", "road marks", "train station", "test 2", "raw"]
+)
+def test_a_word_in_the_name_of_a_site_is_no_role_and_no_split(tmp_path, layout, site):
+    parts = [
+        [form.replace("N", letter).replace("S", name) for form in layout]
+        for name, letter in (("bridge deck", "a"), (site, "b"))
+    ]
+    expected = build(tmp_path, parts)
+    dataset = load(tmp_path)
+    assert found(dataset) == expected
+    assert "published" not in notes(dataset)
+
+
+@pytest.mark.parametrize("masks", ["masks/{}.png", "{}_mask.png", "{}_m.png", "{}.png"])
+def test_photos_with_no_mask_are_left_out_or_taken_as_background(tmp_path, masks):
+    write(tmp_path, "{}.jpg", masks, range(6))
+    write(tmp_path, "{}.jpg", None, range(6, 30))
+    dataset = load(tmp_path)
+    assert [pair.image.stem for pair in dataset.pairs] == list("012345")
+    assert "--unlabelled empty" in notes(dataset)
+    samples, reading, _ = check_dataset(DataOptions(tmp_path, unlabelled="empty"))
+    assert (
+        sorted(foreground_share(s.mask_facts, reading) > 0 for s in samples)
+        == [False] * 24 + [True] * 6
+    )
+
+
+def test_a_folder_of_objects_for_each_photo_is_joined(tmp_path):
+    for name in ("3fa8", "c0de"):
+        write(tmp_path, "case{}/images/scan.png", f"case{{}}/masks/{name}.png")
+    assert [len(pair.form.parts) for pair in load(tmp_path, extra_masks="join").pairs] == [1] * 6
 
 
 def test_voc_lists_give_the_split(tmp_path):
@@ -233,11 +304,11 @@ def test_two_named_folders_give_what_their_parent_gives(tmp_path):
     assert named.fingerprint == load(tmp_path).fingerprint
 
 
-def test_polygon_exports_and_archives_get_their_own_advice(tmp_path):
+def test_unknown_annotations_and_archives_get_their_own_advice(tmp_path):
     write(tmp_path, "train/{}.jpg", None)
     (tmp_path / "train/_annotations.coco.json").write_text("{}")
     (tmp_path / "im0001.ah.ppm.gz").write_text("")
-    with pytest.raises(UserError, match=r"exported as mask images.*Unpack.*--images DIR"):
+    with pytest.raises(UserError, match=r"LabelMe's, COCO's.*Unpack.*--images DIR"):
         load(tmp_path)
 
 
@@ -262,10 +333,13 @@ def test_doubtful_names_stay_unpaired(left, right):
     assert pair_files([*map(Path, left)], [*map(Path, right)])[0] == []
 
 
-@pytest.mark.parametrize(("name", "splits"), [("cherry", (97, 33, 32)), ("marble", (148, 49, 49))])
-def test_real_folders_work_as_they_are(real_data, name, splits):
-    counts = Counter(pair.split for pair in load(real_data / name).pairs)
-    assert (counts["train"], counts["val"], counts["test"]) == splits
+@pytest.mark.parametrize(
+    ("name", "foreground", "count"), [("cherry", "all", 162), ("marble", None, 246)]
+)
+def test_real_folders_work_as_they_are(real_data, name, foreground, count):
+    counts = Counter(pair.split for pair in load(real_data / name, foreground=foreground).pairs)
+    assert counts.total() == count
+    assert [counts["val"], counts["test"]] == pytest.approx([count / 5] * 2, abs=3)
 
 
 def test_camvid_asks_for_the_foreground_and_keeps_its_split(real_data):

@@ -63,7 +63,6 @@ MASKS = {
     "palette_clear_white.png": lambda m: palette(m, [255] * 3 + [255, 0, 0], transparency=0),
     "rgb_white.png": lambda m: painted(m, [255] * 3),
     "rgb_ones.png": lambda m: painted(m, [1] * 3),
-    "rgb_colours.png": three_colours,
     "rgba_opaque.png": lambda m: painted(m, [255] * 4, [0, 0, 0, 255]),
     "rgba_on_clear_white.png": lambda m: painted(m, [255] * 4, [255, 255, 255, 0]),
     "rgba_black_strokes.png": lambda m: painted(m, [0, 0, 0, 255]),
@@ -167,7 +166,8 @@ def test_jpeg_masks_do_not_thicken_even_when_saved_again_as_png(
     for path in list(tmp_path.glob("masks/*")) if suffix == "png" else []:
         save(path.with_suffix(".png"), read_photo(path))
         path.unlink()
-    found, expected = arrays_of(tmp_path)[2], clean_masks()
+    foreground = "all" if form is three_colours else None
+    found, expected = arrays_of(tmp_path, foreground=foreground)[2], clean_masks()
     assert (found & expected).sum() / (found | expected).sum() >= least_iou
 
 
@@ -185,7 +185,8 @@ def test_many_classes_are_refused_with_their_values_and_shares(tmp_path):
 def test_thin_classes_are_not_mistaken_for_blur(tmp_path):
     lines = np.zeros((64, 48), np.uint8)
     lines[10], lines[20], lines[:, 5] = 60, 120, 250
-    assert (arrays_of(write_masks(tmp_path, lambda _: lines))[2] == (lines > 0)).all()
+    write_masks(tmp_path, lambda _: lines)
+    assert (arrays_of(tmp_path, foreground="all")[2] == (lines > 0)).all()
 
 
 def test_a_colour_for_each_species_is_all_foreground(tmp_path):
@@ -222,18 +223,18 @@ def test_one_inverted_mask_is_pointed_out(tmp_path):
     assert "may be inverted (1):\n  " + str(tmp_path / "masks/t2.png") in notes(load(tmp_path))
 
 
-@pytest.mark.parametrize("mode", ["P", "L", "RGB"])
+@pytest.mark.parametrize("mode", ["P", "RGB"])
 def test_the_voc_border_is_ignored(tmp_path, mode):
     mask = tree(0)[1]
     border = (cv2.dilate(grey(mask), np.ones((5, 5))) > 0) & ~mask
     indices = (mask + 255 * border).astype(np.uint8)
     colours = [0, 0, 0, 128, 0, 0] + [9] * 759 + [224, 224, 192]
     path = tmp_path / "voc.png"
-    save(path, indices if mode == "L" else palette(indices, colours).convert(mode))
+    save(path, palette(indices, colours).convert(mode))
     for wanted in (None, "#800000" if mode == "RGB" else 1):
         foreground, ignored = read_mask(path, decide_reading([path], wanted))
         assert (foreground == mask).all() and (ignored == border).all()
-    assert (read_mask(path, decide_reading([path], ignore="none"))[0] == mask | border).all()
+    assert (read_mask(path, decide_reading([path], "all", "none"))[0] == mask | border).all()
 
 
 @pytest.mark.parametrize("value", [1, 255, "#ffffff"])
@@ -246,7 +247,7 @@ def test_a_stray_class_number_does_not_turn_white_into_a_border(tmp_path):
     stray = grey(tree(0)[1])
     stray[0, :3] = 1
     save(write(tmp_path) / "masks/t0.png", stray)
-    with pytest.raises(UserError, match="beside class numbers"):
+    with pytest.raises(UserError, match="1 of 6 masks hold more than one class"):
         load(tmp_path)
     np.testing.assert_array_equal(arrays_of(tmp_path, foreground=255)[2], clean_masks())
 

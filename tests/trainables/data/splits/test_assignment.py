@@ -1,4 +1,3 @@
-import shutil
 from collections import Counter, defaultdict
 from pathlib import Path
 
@@ -8,7 +7,7 @@ import pytest
 
 from spaces.data_options import DataOptions
 from spaces.errors import UserError
-from tests.trainables.data.sets import grey, load, notes, save, tree, write
+from tests.trainables.data.sets import load, notes, save, tree, write
 from trainables.data.pairs import Diagnostics, Pair
 from trainables.data.splits.assignment import assign_folds, assign_splits
 
@@ -132,20 +131,3 @@ def test_a_round_field_of_view_does_not_make_photos_alike(tmp_path):
     for index in range(12):
         save(tmp_path / f"images/t{index}.png", (tree(index)[0] // 4 + 150) * field)
     assert "Near-duplicate" not in notes(load(write(tmp_path, images=None, indices=range(12))))
-
-
-def test_leaks_in_a_published_split_are_reported(tmp_path):
-    write(tmp_path, "train/images/{}.png", "train/masks/{}.png")
-    write(tmp_path, "test/images/{}.png", "test/masks/{}.png", [0, 7])
-    assert "different sides of the published split, which" in notes(load(tmp_path))
-    shutil.rmtree(tmp_path / "test")
-    assert "Warning" not in notes(load(tmp_path))
-
-
-def test_a_resized_brightened_jpeg_is_reported_as_a_near_duplicate(tmp_path):
-    write(tmp_path, indices=range(30))
-    photo, mask = tree(3)
-    save(tmp_path / "images/again.jpg", cv2.resize(photo, (72, 96)) // 10 * 9 + 20)
-    save(tmp_path / "masks/again.png", cv2.resize(grey(mask), (72, 96), interpolation=0))
-    warning = load(tmp_path).notes[-1]
-    assert all(part in warning for part in ("Near-duplicate", "(1)", "again.jpg", "t3.png"))

@@ -1,0 +1,1 @@
+"""What labelling tools write, drawn as classes. Imports `photos`, `pairs` and `text_files`."""

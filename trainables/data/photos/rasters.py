@@ -1,0 +1,65 @@
+"""Decoding any image file, photo or mask, without losing a bit of its depth."""
+
+from pathlib import Path
+from typing import IO
+
+import cv2
+import numpy as np
+from PIL import Image, ImageMode
+
+from trainables.data.photos.files import damaged, open_bytes, orientation_of, pillow_image
+from trainables.data.photos.tiff import Raster, is_tiff, read_tiff, tiff_header
+
+_JPEG = ("JPEG", "MPO")
+
+
+def read_raster(path: Path, draft_side: int | None = None, pillow_only: bool = False) -> Raster:
+    """A large JPEG may be halved down to `draft_side`, which is much faster to decode.
+
+    `pillow_only` decodes as version 0.1 did, for its runs: deep colour loses its low byte, and a
+    TIFF's tags play no part.
+    """
+    with open_bytes(path) as file:
+        if not pillow_only and is_tiff(file):
+            return read_tiff(file, path)
+        image = pillow_image(file, path)
+        size = image.height, image.width
+        if draft_side and image.format in _JPEG:
+            image.draft(None, (draft_side, draft_side))
+        if not pillow_only and _is_deep_colour(image):
+            pixels = _deep_colour(file, path)
+            return Raster(pixels, size, orientation_of(image), has_alpha=pixels.shape[2] == 4)
+        image.load()
+        deep = image.mode.startswith(("I", "F"))
+        return Raster(
+            np.asarray(image)[..., None] if deep else image,
+            size,
+            orientation_of(image),
+            lossy=image.format in (*_JPEG, "HEIF", "AVIF"),
+        )
+
+
+def read_header(path: Path) -> tuple[tuple[int, int], np.dtype]:
+    """The height and width before any EXIF rotation, and the type of the samples."""
+    with open_bytes(path) as file:
+        if is_tiff(file):
+            return tiff_header(file, path)
+        image = pillow_image(file, path)
+        samples = "u2" if _is_deep_colour(image) else ImageMode.getmode(image.mode).typestr
+        return image.size[::-1], np.dtype(samples)
+
+
+def _is_deep_colour(image: Image.Image) -> bool:
+    """Pillow has no mode for 16-bit colour, and keeps only the high byte."""
+    if image.format not in ("PNG", "PPM") or len(image.getbands()) == 1:
+        return False
+    layout = image.tile[0].args if image.tile else ""  # type: ignore[attr-defined]
+    return ";16" in layout if isinstance(layout, str) else layout[-1] == 65535
+
+
+def _deep_colour(file: IO[bytes], path: Path) -> np.ndarray:
+    file.seek(0)
+    pixels = cv2.imdecode(np.frombuffer(file.read(), np.uint8), cv2.IMREAD_UNCHANGED)
+    if pixels is None:
+        raise damaged(path, "its pixels cannot be decoded")
+    return pixels[..., [2, 1, 0, 3][: pixels.shape[2]]]
