@@ -9,7 +9,7 @@ from pathlib import Path
 from spaces.errors import SegfrontError
 from trainables.files import cache_folder
 
-FOLDER = "data-3"  # Raise the number with any change to what is stored or how it is computed.
+FOLDER = "data-4"  # Raise the number with any change to what is stored or how it is computed.
 _BATCH_BYTES = 4 << 20
 
 

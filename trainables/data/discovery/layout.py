@@ -79,6 +79,8 @@ def _pairs_in_folders(
     drawn = _better_annotations(kinds, images, mask_files, options, diagnostics)
     if drawn.kinds:
         kinds, folders = drawn.kinds, drawn.folders
+    if not kinds and drawn.unusable and not options.skip_bad:  # That says all there is to say.
+        return []
     if not kinds:
         raise UserError(nothing_paired(root, folders, files))
     wanted, array = options.mask_name, ""

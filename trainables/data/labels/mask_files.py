@@ -14,7 +14,7 @@ from trainables.data.annotations.matlab import read_mat
 from trainables.data.annotations.supervisely import draw_supervisely
 from trainables.data.annotations.yolo import draw_yolo
 from trainables.data.labels.run_lengths import RunLengths, runs_of
-from trainables.data.labels.shades import array_codes, image_codes, is_cut_out, numbers_of
+from trainables.data.labels.shades import CUT_OUT, array_codes, image_codes, is_cut_out, numbers_of
 from trainables.data.labels.values import (
     NO_VALUE,
     NODATA,
@@ -58,7 +58,7 @@ def _read(path: Path, form: MaskForm) -> RunLengths:
     if form.kind == "mat":
         return _named(_of_mat(path, form.entry), form.legend)
     raster = read_raster(path, pillow_only=form.kind == "pillow")
-    runs = _of_raster(raster, find_cut_outs=form.kind != "pillow")
+    runs = _of_raster(raster, first_release=form.kind == "pillow")
     return runs if raster.lossy else _named(runs, form.legend)
 
 
@@ -74,30 +74,30 @@ def _of_canvas(canvas: Canvas) -> RunLengths:
 def _of_mat(path: Path, wanted: str) -> RunLengths:
     array, name, remark = read_mat(path, wanted)
     array = array.astype(np.uint8) if array.dtype == bool else array
-    runs = _of_raster(Raster(array[..., None], array.shape, 1), False)
+    runs = _of_raster(Raster(array[..., None], array.shape, 1))
     if name == "Segmentation" and runs.codes.min() >= 1:  # Berkeley's regions count from 1.
         runs = _named(runs, (("1", BACKGROUND),))
     return replace(runs, remarks=(remark,) if remark else ())
 
 
-def _of_raster(raster: Raster, find_cut_outs: bool) -> RunLengths:
+def _of_raster(raster: Raster, first_release: bool = False) -> RunLengths:
     pixels, remarks = _grey_or_image(raster), []
     if isinstance(pixels, Image.Image):
         image, width = pixels, raster.size[1]
         values, which, lengths = runs_of(
             raster.size, lambda top, end: numbers_of(image.crop((0, top, width, end)))
         )
-        cut_out = find_cut_outs and is_cut_out(image, values, which, lengths)
+        cut_out = not first_release and is_cut_out(image, values, which, lengths)
         codes, labels = image_codes(image, values, cut_out), [""] * len(values)
         if cut_out:
-            remarks.append("A cut-out of the photo is read by its alpha channel")
+            remarks.append(CUT_OUT)
         if raster.nodata is not None:
             numbers = index_of(codes) if image.mode == "P" else shade_of(codes)
             labels = np.where(numbers == raster.nodata, NODATA, "").tolist()
     else:
         grey = pixels
         values, which, lengths = runs_of(raster.size, lambda top, end: grey[top:end].ravel())
-        codes, labels = array_codes(values, raster.nodata, raster.white)
+        codes, labels = array_codes(values, raster.nodata, raster.white, first_release)
         if raster.white_is_zero:
             codes |= WHITE_IS_ZERO
     named = tuple(labels) if any(labels) else ()

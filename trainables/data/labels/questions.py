@@ -10,6 +10,7 @@ from spaces.errors import UserError
 from trainables.data.labels.blur import painted_shades
 from trainables.data.labels.histogram import MaskFacts, recoded, value_shares, values_and_shares
 from trainables.data.labels.reading import MaskReading, nearest
+from trainables.data.labels.shades import CUT_OUT
 from trainables.data.labels.values import (
     ALL,
     BACKGROUND_LABELS,
@@ -78,6 +79,12 @@ class Questions:
                     )
                 if flag == "--foreground" and set(labels[rows]) <= BACKGROUND_LABELS:
                     raise self._refusal(f"--foreground {name} is the background of these masks.")
+        cut_outs = sum(CUT_OUT in mask.remarks for mask in self.masks)
+        if cut_outs and any(name.startswith("#") and name != "#ffffff" for name in reading.chosen):
+            raise self._refusal(
+                f"{cut_outs:,} masks hold so many colours on a transparent ground that they are "
+                "read as cut-outs, in which no colour can be chosen. Save them on black."
+            )
         if reading.white_is_zero == "stored" and "0" in reading.chosen:
             raise self._refusal(
                 "--foreground 0 is the background of these masks: they are TIFF files that show 0 "

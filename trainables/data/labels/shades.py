@@ -5,6 +5,8 @@ from PIL import Image
 
 from trainables.data.labels.values import NO_VALUE, NODATA, WHITE, from_rgb, with_index
 
+CUT_OUT = "A cut-out of the photo is read by its alpha channel"
+_FEW_OBJECTS = 4096
 _FEW_COLOURS = 16  # No more are painted by hand.
 
 
@@ -51,7 +53,7 @@ def is_cut_out(
 
 
 def array_codes(
-    values: np.ndarray, nodata: float | None, white: int | None
+    values: np.ndarray, nodata: float | None, white: int | None, first_release: bool
 ) -> tuple[np.ndarray, list[str]]:
     """The codes of grey values of any type, and labels for those that are no levels."""
     with np.errstate(over="ignore"):  # The tag may be past what float32 holds.
@@ -60,7 +62,7 @@ def array_codes(
     plain = ~missing & ~odd
     codes = np.full(len(values), NO_VALUE)
     if plain.any():
-        codes[plain] = _grey_codes(values[plain].astype(float).clip(0), white)
+        codes[plain] = _grey_codes(values[plain].astype(float).clip(0), white, first_release)
     if nodata is not None and 0 <= nodata <= 65535 and nodata.is_integer():
         codes[values == nodata] = WHITE if nodata == 65535 else nodata
     labels = np.where(missing, NODATA, "").tolist()
@@ -69,15 +71,15 @@ def array_codes(
     return codes, labels
 
 
-def _grey_codes(levels: np.ndarray, white: int | None) -> np.ndarray:
+def _grey_codes(levels: np.ndarray, white: int | None, first_release: bool) -> np.ndarray:
     """`levels` are distinct and rise."""
     top = levels[-1]
     if white == 1 or (top <= 1 and (levels % 1).any()):  # One bit, or coverage as floats.
         levels = levels * 255
     elif 49152 <= top <= 65535:  # 16-bit white.
-        # Class numbers stay, and so do objects that are numbered through.
-        counted = levels <= np.arange(1, len(levels) + 1)
-        levels = np.where((levels < 32) | (counted & counted[:-1].all()), levels, levels / 257)
+        # Beside it, class and object numbers stay.
+        numbered = not first_release and (levels[:-1] < max(_FEW_OBJECTS, 2 * len(levels))).all()
+        levels = np.where((levels < 32) | (numbered & (levels < top)), levels, levels / 257)
     return np.rint(levels).astype(np.int64)
 
 

@@ -2,6 +2,7 @@
 
 import shlex
 
+import cv2
 import numpy as np
 import pytest
 import tifffile
@@ -122,6 +123,20 @@ def test_all_merges_hundreds_of_objects_that_touch(tmp_path, kind, side):
     with_masks(tmp_path, lambda _: numbers.astype(kind))
     assert_foreground(tmp_path, [numbers > 0] * COUNT, foreground="all")
     with pytest.raises(UserError, match="--foreground all"):
+        load(tmp_path)
+
+
+@pytest.mark.parametrize("step", [2, 300])
+def test_thin_objects_beside_an_ignored_white_keep_their_numbers(tmp_path, step):
+    numbers = np.arange(64)[:, None] % 60 * min(step, 3) + 1 + step
+    kind = "u1" if step == 2 else "u2"
+    with_masks(tmp_path, lambda m: np.where(ASIDE, np.iinfo(kind).max, m * numbers).astype(kind))
+    assert_foreground(tmp_path, clean_masks() & ~ASIDE, ASIDE, foreground="all", ignore=255)
+
+
+def test_one_grey_outline_is_no_soft_edge(tmp_path):
+    with_masks(tmp_path, lambda m: np.maximum(grey(m), cv2.dilate(grey(m), np.ones((3, 3))) // 2))
+    with pytest.raises(UserError, match="more than one class"):
         load(tmp_path)
 
 
