@@ -77,20 +77,22 @@ def mask_file(file: HashedFile, form: MaskForm, parts: Sequence[HashedFile] = ()
 def identify(paths: Sequence[Path], index: Index) -> dict[Path, HashedFile | str]:
     """Each file's digest, or why it cannot be opened. An unchanged file is not read."""
     found: dict[Path, HashedFile | str] = {}
-    fresh = []
+    fresh, stamped = [], []
     for path in dict.fromkeys(paths):
         try:
             status = path.stat()
         except OSError as error:
             found[path] = f"cannot be opened ({error.strerror})."
-            continue
-        stamp = _stamp(path, status)
-        if (known := index.get(f"file {stamp}")) is not None:
+        else:
+            stamped.append((path, _stamp(path, status), status.st_mtime_ns))
+    digests = index.get_all(f"file {stamp}" for _, stamp, _ in stamped)
+    for path, stamp, changed in stamped:
+        if (known := digests.get(f"file {stamp}")) is not None:
             found[path] = HashedFile(path, known.decode(), stamp)
         elif not path.is_file():
             found[path] = "is not a file."
         else:
-            fresh.append((path, stamp, abs(time.time_ns() - status.st_mtime_ns) > _SETTLED_NS))
+            fresh.append((path, stamp, abs(time.time_ns() - changed) > _SETTLED_NS))
 
     def hashed(entry: tuple[Path, str, bool]) -> HashedFile | str:
         path, stamp, settled = entry
@@ -153,7 +155,8 @@ def _scan(
     index: Index,
 ) -> dict[str, Facts | str]:
     """Each digest's facts from its entry in the index, which is made if it is missing."""
-    entries = {source.digest: index.get(f"{kind} {source.key}") for source in sources}
+    known = index.get_all(f"{kind} {source.key}" for source in sources)
+    entries = {source.digest: known.get(f"{kind} {source.key}") for source in sources}
     fresh = list({s.digest: s for s in sources if entries[s.digest] is None}.values())
 
     def entry_of(source: HashedFile) -> bytes:

@@ -1,8 +1,9 @@
 """What is already known about files, so that none is read or decoded twice."""
 
+import json
 import sqlite3
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
@@ -28,6 +29,13 @@ class Index:
                 return self._pending[key]
             query = self._connection.execute("SELECT value FROM entries WHERE key = ?", (key,))
             return next((value for (value,) in query.fetchall()), None)
+
+    def get_all(self, keys: Iterable[str]) -> dict[str, bytes]:
+        """The entries that there are, several times faster than one by one."""
+        with self._lock:
+            self.flush()
+            sql = "SELECT key, value FROM entries WHERE key IN (SELECT value FROM json_each(?))"
+            return dict(self._connection.execute(sql, (json.dumps(list(keys)),)))
 
     def put(self, key: str, value: bytes) -> None:
         with self._lock:
