@@ -111,3 +111,13 @@ def test_missing_extra_says_what_to_install(tmp_path, monkeypatch):
     monkeypatch.setattr(importlib.util, "find_spec", lambda name: None)
     with pytest.raises(UserError, match="pip install onnx"):
         export_onnx(Drifting(), CARD, SQUARE, tmp_path / "model.onnx")
+
+
+def test_the_range_of_deep_photos_goes_with_the_file(tmp_path):
+    import onnx
+
+    architecture = tiny("exg", "none", 96)
+    card = ModelCard(architecture, 0, intensity={"integer": (0.0, 4095.0)})
+    export_onnx(build_model(architecture, pretrained=False), card, SQUARE, tmp_path / "a.onnx")
+    facts = {entry.key: entry.value for entry in onnx.load(tmp_path / "a.onnx").metadata_props}
+    assert (facts["integer_black"], facts["integer_white"]) == ("0.0", "4095.0")
