@@ -32,7 +32,10 @@ class FreeCores:
     @staticmethod
     def _others_seconds() -> float:
         own, cores = _own_cores(), enumerate(psutil.cpu_times(percpu=True))
-        return sum(t.user + t.system for core, t in cores if core in own) - time.process_time()
+        return (
+            sum(t.user + t.nice + t.system for core, t in cores if core in own)
+            - time.process_time()
+        )
 
 
 def _own_cores() -> set[int]:

@@ -3,6 +3,7 @@ import sys
 import time
 
 import numpy as np
+import psutil
 import pytest
 import torch
 
@@ -16,11 +17,12 @@ from trainables.training.work import Rung
 
 def test_a_busy_process_is_noticed():
     with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as busy:
-        free_cores = threads.FreeCores()
-        time.sleep(2 * threads.WINDOW_SECONDS)
-        free = free_cores()
+        started, free_cores = time.monotonic(), threads.FreeCores()
+        while psutil.Process(busy.pid).cpu_times().user < 2 * threads.WINDOW_SECONDS:
+            time.sleep(0.1)
+        free, seconds = free_cores(), time.monotonic() - started
         busy.kill()
-    assert free < usable_cores() - 0.3
+    assert (usable_cores() - free) * seconds > threads.WINDOW_SECONDS
 
 
 @pytest.mark.parametrize(("free", "used"), [(0.2, 1), (1.3, 1), (1.8, 2), (60, 2)])
