@@ -92,6 +92,7 @@ def search(options: dict[str, Any], view: ProgressView, stand_in: StandIn | None
         try:
             with _printing_to(folder / "run.log", view):
                 scheduler = make_scheduler(config, store, clock)
+                check_interrupt()
                 if scheduler.next_trial(slots=1):
                     with (
                         connected(config.settings.address, gpus_to_use(config.settings)),

@@ -227,10 +227,12 @@ def run_rungs(
     # At its end, Tune would log for each rung that the result files, which are off, are missing.
     logging.getLogger("ray.tune.analysis.experiment_analysis").setLevel(logging.ERROR)
     trainable = tune.with_parameters(RungTrainable, worker_config=workers)
+    # After an interrupt, a thread of Tune's may still be writing there.
+    scratch = tempfile.TemporaryDirectory(prefix="segfront-", ignore_cleanup_errors=True)
     with (
         environment(TUNE_ENVIRONMENT),
         any_error_is_the_actors(),
-        tempfile.TemporaryDirectory(prefix="segfront-") as folder,
+        scratch as folder,
     ):
         tune.run(
             tune.with_resources(trainable, resources_of),
