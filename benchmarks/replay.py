@@ -73,7 +73,7 @@ def by_sampler(table: Table, sampler: optuna.samplers.BaseSampler, trials: int) 
 class TableProblem:
     """A table as the product's scheduler sees it. The row's cost stands in for FLOPs."""
 
-    cost_is_objective = True
+    cost_is_objective, is_open_ended, head_start = True, False, None
 
     def __init__(self, table: Table, seed: int, steps_per_epoch: int | None) -> None:
         """With no `steps_per_epoch`, every trial trains to its end."""
@@ -96,7 +96,10 @@ class TableProblem:
     def rungs(self, params: Params) -> tuple[int, ...]:
         return self._rungs
 
-    def sampler(self, earlier_trials: int) -> ParetoSampler:
+    def noise(self, completed: object) -> None:
+        return None
+
+    def sampler(self, *_: object) -> ParetoSampler:
         return ParetoSampler(self.table.cost, self._seed, space=self.distributions)
 
 

@@ -20,6 +20,7 @@ from search.cli.output import print_rows
 from search.pareto.fronts import unit_hypervolume, unit_scaled
 from search.results.columns import completed
 from search.results.folder import load_run
+from search.results.intervals import objective_noise
 
 SPACE = Path(__file__).with_suffix(".yaml")
 
@@ -32,18 +33,21 @@ def points(rows: list[dict], qualities: list[str]) -> np.ndarray:
 
 
 def compare(stock: dict, run: Path) -> dict:
-    """Objectives are scaled to 0..1 over both runs' trials, against 1.1 on every axis."""
+    """Objectives are scaled over both runs' trials, with the noise that our run's images show."""
     qualities = stock["objectives"][:-1]
+    ours_run = load_run(run)
+    done = completed(ours_run.trials)
+    noise = objective_noise(ours_run, done, ours_run.objectives(stock["objectives"]))
     rows = [
         {name: row[f"val_{name}"] for name in qualities}
         | {"gflops": row["gflops"], "seconds": row["finished_seconds"]}
-        for row in completed(load_run(run).trials).to_pylist()
+        for row in done.to_pylist()
     ]
     theirs, ours = points(stock["trials"], qualities), points(rows, qualities)
     both = np.vstack([theirs, ours])[:, 1:]
 
     def volume(trials: np.ndarray) -> float:
-        return unit_hypervolume(unit_scaled(trials[:, 1:], both))
+        return unit_hypervolume(unit_scaled(trials[:, 1:], both, noise))
 
     goal, stock_seconds = volume(theirs), theirs[:, 0].max()
     moments = np.sort(ours[:, 0])

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from search.driver.session import run
+    from search.driver.train import train
     from search.results.folder import Run, load_run
     from search.results.models import load_model
     from search.sampler.pareto import ParetoSampler
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
 _MODULES = {
     "ParetoSampler": "search.sampler.pareto",
     "run": "search.driver.session",
+    "train": "search.driver.train",
     "Run": "search.results.folder",
     "load_run": "search.results.folder",
     "load_model": "search.results.models",
@@ -25,7 +27,7 @@ _MODULES = {
 }
 __all__ = [
     "ParetoSampler", "Run", "SegfrontError", "UserError", "add_backbone", "add_loss",
-    "add_metric", "load_model", "load_run", "run",
+    "add_metric", "load_model", "load_run", "run", "train",
 ]  # fmt: skip
 
 

@@ -27,7 +27,7 @@ FAINT_STROKE, FINE_STROKE, BROAD_STROKE = 1.5, 3.5, 6
 SMALLEST_SIDE, DETAILED_SIDE = 64, 256
 BYTES_PER_PIXEL = 5  # In the cache, at most.
 
-TWIG: Keys = {"head": "twig", "optimizer": "muon", "learning_rate": 0.03}
+TWIG: Keys = {"head": "twig", "optimizer": "muon", "learning_rate": 0.02}
 # The step whose time on one core stands for the machine's speed.
 REFERENCE = Candidate(**TWIG, scale=1.0, crop=96, depth=4)
 GPU_STEP_SECONDS = 0.02  # Assumed: a small network waits for kernel launches, whatever the GPU.
@@ -36,6 +36,7 @@ SCORING_STEPS = 5e-6  # Scoring a pixel at the end takes as long as this many re
 # trials grow longer by this power of it, and so also more numerous.
 USUAL_TIME, TRIAL_SHARE, TRIAL_GROWTH = 720, 1 / 18, 0.7
 LONGEST_SHARE = 1 / 8  # The larger families take up to three times as long, and must still finish.
+INCREMENT_SHARE = 1 / 4  # Less decides more often, and spends more of the time on validation.
 MANY_TRIALS = 60  # From here on there are enough to search the training recipe too.
 
 
@@ -64,7 +65,7 @@ def derive(
     """The space, and a reason for each choice. `time_step` gives the seconds of `REFERENCE`'s."""
     reasons: list[str] = []
     scales = _scales(data, settings.max_gflops or math.inf, reasons)
-    steps, trials = _budget(data, hardware, settings, time_step, reasons)
+    steps, trials, share = _budget(data, hardware, settings, time_step, reasons)
     families = (_gpu_families if hardware.gpus else _cpu_families)(scales, steps)
     whole = families["whole_photos"]
     whole["resolution"] = _resolutions(data, whole["resolution"], reasons)
@@ -85,7 +86,13 @@ def derive(
         if data.has_up
         else "The scene has no up, so photos are also turned."
     )
-    shared: Keys = {"rotate": not data.has_up, "schedule": "trapezoid", "dice_weight": 0.5}
+    shared: Keys = {"rotate": not data.has_up, "dice_weight": 0.5}
+    # A grid and folds compare candidates that are each trained from the start, for equally long.
+    is_open_ended = settings.sampler != "grid" and not settings.folds
+    if is_open_ended:
+        reasons.append("Trials start from earlier ones' weights, and train on while that pays.")
+    else:
+        shared["schedule"] = "trapezoid"
     if trials >= MANY_TRIALS and settings.sampler != "grid":
         reasons.append(f"About {trials} trials fit, enough to search losses and learning rates.")
         shared["dice_weight"] = {"low": 0.3, "high": 0.9}
@@ -95,7 +102,8 @@ def derive(
             rate = keys["learning_rate"]
             keys["learning_rate"] = {"low": rate / 4, "high": rate * 2, "log": True}
     for keys in families.values():
-        keys["steps"] = max(1, int(float(f"{keys['steps']:.2g}")))
+        length = keys.pop("steps") * (share if is_open_ended else 1)
+        keys["increment" if is_open_ended else "steps"] = max(1, int(float(f"{length:.2g}")))
     written = shared | {"families": families, "options": {"trials": trials}}
     return stored_space(written), tuple(reasons)
 
@@ -195,15 +203,16 @@ def _budget(
     settings: Settings,
     time_step: Callable[[], float],
     reasons: list[str],
-) -> tuple[float, int]:
-    """The steps of a small Twig, and about how many trials there will be."""
+) -> tuple[float, int, float]:
+    """The steps that train a small Twig well, how many such trainings fit, and the share of one
+    that makes an increment."""
     slots, unit = (hardware.gpus, "GPU") if hardware.gpus else (hardware.cpus, "CPU")
     machine = f"{slots} {unit}{'s' if slots > 1 else ''}"
     if not settings.time:
         steps, trials = (300, 10) if data.is_demo else (8000, 120) if hardware.gpus else (2000, 20)
         trials = settings.trials or trials
         reasons.append(f"With no --time to fit, {trials} trials of the usual length on {machine}.")
-        return steps, trials
+        return steps, trials, 1
     step = GPU_STEP_SECONDS if hardware.gpus else time_step()
     time = settings.time / (settings.folds or 1)
     seconds = TRIAL_SHARE * USUAL_TIME * (time / USUAL_TIME) ** TRIAL_GROWTH
@@ -211,7 +220,7 @@ def _budget(
     seconds = min(max(seconds, 6 * scoring), LONGEST_SHARE * time)
     reasons.append(
         f"A step of a small Twig {'is taken to need' if hardware.gpus else 'takes'} "
-        f"{1000 * step:.0f} ms, so to fit --time on {machine} it trains for about {seconds:.0f} s."
+        f"{1000 * step:.0f} ms, so --time on {machine} allows it about {seconds:.0f} s."
     )
     if scoring > time / 4:
         reasons.append(
@@ -220,7 +229,9 @@ def _budget(
         )
     at_once = 2 * hardware.gpus or min(hardware.cpus, 8)
     trials = max(1, round(at_once * time / (2 * seconds + scoring)))
-    return seconds / step, min(trials, settings.trials or trials)
+    # Increments are short, unless scoring would then take over, or the trials run out early.
+    share = max(INCREMENT_SHARE, 4 * scoring / seconds, trials / (settings.trials or math.inf))
+    return seconds / step, min(trials, settings.trials or trials), min(share, 1)
 
 
 def _within(

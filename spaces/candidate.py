@@ -82,6 +82,9 @@ class Candidate(Architecture):
     batch_size: int = 8
     epochs: int = 20
     steps: int | None = None
+    # Training has no fixed length, and each trial adds at least this many steps. The scheduler
+    # then sets `steps`, which make one epoch.
+    increment: int | None = None
     patience: int = 20
     augment: bool = True
     multi_scale: bool = False
@@ -89,7 +92,9 @@ class Candidate(Architecture):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.steps:
+        if self.increment:
+            object.__setattr__(self, "epochs", 1)
+        elif self.steps:
             epochs = min(MOST_EPOCHS, math.ceil(self.steps / FEWEST_EPOCH_STEPS))
             object.__setattr__(self, "epochs", epochs)
 

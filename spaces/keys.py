@@ -65,6 +65,7 @@ READERS: dict[str, Callable[[str], Value]] = {
     "batch_size": _typed(int, ge=1, le=4096),
     "epochs": _typed(int, ge=1, le=100_000),
     "steps": _typed(int, ge=1, le=10_000_000),
+    "increment": _typed(int, ge=1, le=10_000_000),
     "patience": _typed(int, ge=1, le=10**15),
     "augment": read_flag,
     "multi_scale": read_flag,
@@ -87,6 +88,8 @@ def applicable(params: Params) -> dict[str, Any]:
     idle = {key for key, value in params.items() if value is None}
     if params["scale"] is None:
         idle.add("crop")
+    if params["increment"]:
+        idle |= {"schedule", "patience"}
     if not params["augment"]:
         idle.add("rotate")
     if not head.takes_backbone:

@@ -62,6 +62,7 @@ class Settings(BaseModel):
     )
     thin_width: Annotated[Annotated[int, Field(ge=2, le=99)] | Literal["auto"], AnyCase] = "auto"
     metrics: Names = ()
+    threshold: Annotated[Annotated[float, Field(gt=0, lt=1)] | Literal["auto"], AnyCase] = "auto"
 
     # How much is done, and where. These may change from one start to the next.
     trials: Count | None = None
@@ -127,7 +128,7 @@ class Settings(BaseModel):
 
     def fixed(self) -> dict[str, Any]:
         """The options that a resumed run must keep."""
-        names = {"sampler", "max_gflops", "seed", "folds"}
+        names = {"sampler", "max_gflops", "seed", "folds", "threshold"}
         return self.model_dump(mode="json", include=names) | {"halving": self.halves}
 
 

@@ -52,7 +52,13 @@ class Space:
 
     @property
     def is_finite(self) -> bool:
-        return not any(isinstance(entry, Range) for entry in self.keys.values())
+        ranges = (isinstance(entry, Range) for entry in self.keys.values())
+        return not (self.is_open_ended or any(ranges))
+
+    @property
+    def is_open_ended(self) -> bool:
+        """Whether candidates can train on and on."""
+        return self.keys["increment"] != UNSET
 
     def complete(self, chosen: Params) -> dict[str, Any]:
         """The applicable keys, from those in `chosen` and the fixed ones."""
@@ -128,6 +134,10 @@ class Union(Space):
                 varying.setdefault(key, []).append(family.keys[key])
         keys = {FAMILY: tuple(families), **{key: _joined(key, varying[key]) for key in varying}}
         return cls(keys, options=options, families=families)
+
+    @property
+    def is_open_ended(self) -> bool:
+        return any(family.is_open_ended for family in self.families.values())
 
     def complete(self, chosen: Params) -> dict[str, Any]:
         return self._family(chosen).complete(chosen)

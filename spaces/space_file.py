@@ -18,8 +18,8 @@ PRESETS = {path.stem: path for path in sorted((Path(__file__).parent / "presets"
 MAX_BYTES = 64 * 1024
 MAX_DEPTH = 4
 AUTO = "auto"
-# Setting one of a pair replaces the other, where that is inherited.
-ALTERNATIVES = (("scale", "resolution"), ("steps", "epochs"))
+# Setting one of a group replaces the others, where that is inherited.
+ALTERNATIVES = (("scale", "resolution"), ("steps", "epochs", "increment"))
 
 
 def load_space(source: str | Path | None, default: Callable[[], str]) -> Space:
@@ -81,14 +81,16 @@ def _read(root: yaml.Node, default: Callable[[], str] | None) -> Space:
 def _overlaid(base: Space, entries: Mapping[str, yaml.Node]) -> Space:
     """`base` with these keys in place of its own."""
     keys = dict(base.keys)
-    for one, other in ALTERNATIVES:
-        if one in entries and other in entries:
+    for group in ALTERNATIVES:
+        given = [key for key in group if key in entries]
+        if len(given) > 1:
+            one, other = given[:2]
             raise UserError(
                 f"`{one}` on {_line(entries[one])} and `{other}` on {_line(entries[other])} "
                 "exclude each other. Keep one, or put each in one of the space's `families`."
             )
-        if one in entries or other in entries:
-            keys[one] = keys[other] = UNSET
+        if given:
+            keys |= dict.fromkeys(group, UNSET)
     if "resolution" in entries:
         keys["crop"] = UNSET
     keys |= {key: _entry(key, node) for key, node in entries.items() if key != "pairs"}

@@ -21,7 +21,8 @@ SPACE = {
 
 def write_space(folder, **keys):
     path = folder / "space.yaml"
-    path.write_text("".join(f"{key}: {value}\n" for key, value in (SPACE | keys).items()))
+    lines = (f"{key}: {value}\n" for key, value in (SPACE | keys).items() if value is not None)
+    path.write_text("".join(lines))
     return path
 
 

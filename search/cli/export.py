@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 @click.option(
     "--recall",
     type=click.FloatRange(0, 1, min_open=True),
-    help="Store the threshold that reaches this recall on validation, in place of 0.5.",
+    help="Store the threshold that reaches this recall on validation, in place of the model's.",
 )
 @plugin_option
 @format_option

@@ -39,7 +39,7 @@ def _scales(_context: click.Context, _option: click.Parameter, text: str) -> lis
 )
 @click.option("--overlays", is_flag=True, help="Also write each mask over its photo.")
 @click.option("--probabilities", is_flag=True, help="Also write probabilities, as 0..255.")
-@click.option("--threshold", type=_SHARE, help="Foreground is above this.  [default: 0.5]")
+@click.option("--threshold", type=_SHARE, help="Foreground is above this.  [default: the model's]")
 @click.option(
     "--recall",
     type=click.FloatRange(0, 1, min_open=True),

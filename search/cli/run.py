@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from search.cli.data_options import data_options
+from search.cli.data_options import Command, data_options
 from search.cli.front import print_front
 from search.cli.output import format_option, say
 from search.cli.plugin_option import plugin_option
@@ -15,7 +15,39 @@ PATH = click.Path(path_type=Path)
 
 def option(name: str, metavar: str, help_text: str, **more: Any) -> Any:
     """The settings check the values, so that Python callers get the same messages."""
-    return click.option(name, metavar=metavar, help=help_text, default=None, **more)
+    unset: dict[str, Any] = {} if more.get("required") else {"default": None}
+    return click.option(name, metavar=metavar, help=help_text, **more, **unset)
+
+
+def machine_options(command: Command) -> Command:
+    """Where the work is done and kept. `train` has these too."""
+    options = (
+        option(
+            "--keep-models",
+            "auto|front|all",
+            "Whose weights stay. auto: the front's, and 2 GB of others.  [default: auto]",
+        ),
+        option(
+            "--backup",
+            "s3://BUCKET",
+            "Keep a copy of the run folder there, and resume from it. `none` for no copy.  "
+            "[default: $SEGFRONT_BACKUP]",
+        ),
+        option(
+            "--address", "auto|HOST:PORT", "A running Ray cluster.  [default: a private local Ray]"
+        ),
+        option(
+            "--gpus-per-trial",
+            "auto|N",
+            "0, a share such as 0.5, or a whole number.  [default: auto]",
+        ),
+        option("--workers-per-trial", "N", "Processes that train one trial together."),
+        option("--cpus-per-worker", "N", "Threads of each training process."),
+        option("--save-every", "3m", "The most work that a lost worker may cost.  [default: 3m]"),
+    )
+    for own in reversed(options):
+        command = own(command)
+    return command
 
 
 @click.command("run")
@@ -48,23 +80,9 @@ def option(name: str, metavar: str, help_text: str, **more: Any) -> Any:
 @option("--folds", "K", "Cross-validate each trial over K folds.")
 @option("--eval-size", "N|native|trial", "The longer side of the scored grid.  [default: native]")
 @option("--thin-width", "N|auto", "Widest structure that ts_iou counts as thin.  [default: auto]")
+@option("--threshold", "P|auto", "auto: each model's best on validation.  [default: auto]")
 @option("--metrics", "NAME[,NAME..]", "Metrics to report besides the standard ten.")
-@option(
-    "--keep-models",
-    "auto|front|all",
-    "Whose weights stay. auto: the front's, and 2 GB of others.  [default: auto]",
-)
-@option(
-    "--backup",
-    "s3://BUCKET",
-    "Keep a copy of the run folder there, and resume from it. `none` for no copy.  "
-    "[default: $SEGFRONT_BACKUP]",
-)
-@option("--address", "auto|HOST:PORT", "A running Ray cluster.  [default: a private local Ray]")
-@option("--gpus-per-trial", "auto|N", "0, a share such as 0.5, or a whole number.  [default: auto]")
-@option("--workers-per-trial", "N", "Processes that train one trial together.")
-@option("--cpus-per-worker", "N", "Threads of each training process.")
-@option("--save-every", "3m", "The most work that a lost worker may cost.  [default: 3m]")
+@machine_options
 @plugin_option
 @format_option
 def command(output_format: str, **options: Any) -> None:

@@ -15,14 +15,28 @@ from spaces.names import find, lookup
 from spaces.settings import Settings, overridden, read_settings
 from spaces.space import Space
 from spaces.space_file import AUTO, load_space
+from trainables.data.dataset import Dataset
 from trainables.data.earlier_run import EarlierRun
 
 DATA_OPTIONS = tuple(field.name for field in fields(DataOptions))
 # A space file may be shared, so it decides nothing about files or machines.
 SPACE_OPTIONS = (
     "objective", "sampler", "halving", "trials", "time", "max_gflops", "folds", "eval_size",
-    "thin_width", "metrics", "split", "prefer_stratify_by",
+    "thin_width", "metrics", "threshold", "split", "prefer_stratify_by",
 )  # fmt: skip
+
+
+@dataclass(frozen=True)
+class Start:
+    """The trained model that `segfront train` goes on from."""
+
+    run: Path
+    trial_id: int
+    weights: Path
+    digest: str
+    steps: int  # That it has had on this data, if that is known.
+    all_data: bool  # The validation photos train too, so no score on them is held out.
+    dataset: Callable[[DataOptions], Dataset]
 
 
 @dataclass(frozen=True)
@@ -38,6 +52,7 @@ class Request:
     thin: tuple[int, bool] | None = None  # The thin width, and whether enough is that thin.
     rewards_empty: bool = False  # A run keeps the scoring of empty masks that it began with.
     earlier: EarlierRun | None = None  # The data of a run that version 0.1 began.
+    start: Start | None = None
 
     @property
     def out(self) -> Path:
@@ -78,5 +93,11 @@ def read_request(options: Mapping[str, Any]) -> Request:
     if space and settings.sampler == "grid":
         space.grid()
     elif space and not (settings.trials or settings.time or space.is_finite):
-        raise UserError("This space has ranges, so the search needs --trials or --time to end.")
+        endless = "an `increment`" if space.is_open_ended else "ranges"
+        raise UserError(f"This space has {endless}, so the search needs --trials or --time to end.")
+    if space and space.is_open_ended and settings.folds:
+        raise UserError(
+            "--folds trains every fold from the start, so the space needs `steps` or `epochs` in "
+            "place of `increment`."
+        )
     return Request(settings, DataOptions(**data), space, bool(source), hardware)

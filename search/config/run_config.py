@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from search.config.auto_space import space_text, with_auto_space
-from search.config.request import Request
+from search.config.request import Request, Start
 from search.config.space_checks import check_scales, check_space, erasure_warning, usable_sizes
 from spaces.candidate import NO_BACKBONE
 from spaces.catalog.backbones import backbone_row
@@ -20,7 +20,7 @@ from trainables.data.cache.build import Cache
 from trainables.data.dataset import Dataset, load_dataset
 from trainables.data.profile import DataProfile
 from trainables.training.task import make_task, thin_width_of
-from trainables.training.work import Task
+from trainables.training.work import Fold, Task
 
 logger = logging.getLogger(__name__)
 
@@ -37,6 +37,7 @@ class RunConfig:
     cache: Cache
     task: Task
     objectives: tuple[str, ...]
+    start: Start | None = None
     unavailable: frozenset[str] = frozenset()  # Backbones whose pretrained weights are lacking.
     pretrained: dict[str, Path] = field(default_factory=dict)  # The files of the others.
 
@@ -50,6 +51,17 @@ class RunConfig:
         return {name: "max" if METRICS[name].higher_is_better else "min" for name in metrics}
 
     @property
+    def holds_out(self) -> bool:
+        """Whether the photos that score the trials are kept out of their training."""
+        return not (self.start and self.start.all_data)
+
+    @property
+    def value_names(self) -> tuple[str, ...]:
+        """The objectives, as a trial's values are shown."""
+        marked = (f"training_{name}" if name in METRICS else name for name in self.objectives)
+        return self.objectives if self.holds_out else tuple(marked)
+
+    @property
     def maximize(self) -> list[bool]:
         return [self.directions.get(name) == "max" for name in self.objectives]
 
@@ -57,7 +69,8 @@ class RunConfig:
 def prepare(request: Request) -> RunConfig:
     if request.space:
         check_space(request.space, request.settings.least_workers)
-    dataset = load_dataset(request.data, request.earlier)
+    start = request.start
+    dataset = start.dataset(request.data) if start else load_dataset(request.data, request.earlier)
     for note in dataset.notes:
         logger.info(note)
     profile = DataProfile(dataset.samples, dataset.reading, request.eval_size)
@@ -78,6 +91,9 @@ def prepare(request: Request) -> RunConfig:
     # Squares are small, and one decoding serves them all. A scale waits for its first trial.
     cache.build(size for size in sizes if isinstance(size, int) and not request.reasons)
     task, objectives = make_task(cache, profile, request.settings, thin)
+    if start and start.all_data:
+        (fold,) = task.folds
+        task = replace(task, folds=(Fold(np.union1d(fold.train, fold.val), fold.val),))
     everything = np.arange(len(dataset.pairs))
     if request.rewards_empty and len(task.arrays.with_foreground(everything)) < len(everything):
         task = replace(task, rewards_empty=True)
@@ -86,7 +102,15 @@ def prepare(request: Request) -> RunConfig:
             "keeps it so that its trials compare. A search in another --out leaves those out."
         )
     return RunConfig(
-        request.settings, request.data, request.out, space, request.reasons, cache, task, objectives
+        request.settings,
+        request.data,
+        request.out,
+        space,
+        request.reasons,
+        cache,
+        task,
+        objectives,
+        start,
     )
 
 
@@ -98,7 +122,7 @@ def fetch_pretrained(config: RunConfig) -> RunConfig:
     space = config.space
     usable = (space.complete(chosen) for chosen in space.shapes() if not space.why_not(chosen))
     names = list(dict.fromkeys(params["backbone"] for params in usable if params.get("pretrained")))
-    if not names:
+    if not names or config.start:
         return config
     from trainables.models.backbones.weights import WAY_OUT, weights_file
     from trainables.models.network import fetch_weights

@@ -89,7 +89,7 @@ class Monitor:
         for before, trial in self._changes():
             advanced = trial.progress.trained > (before.progress.trained if before else 0)
             if advanced or trial.state.is_finished:
-                self._view.announce(trial, self._config.objectives, self._clock.elapsed)
+                self._view.announce(trial, self._config.value_names, self._clock.elapsed)
 
     def _seconds_left(self, counts: Counter[str]) -> float | None:
         """The time budget's, or, if sooner, what the remaining trials take at the pace so far."""
@@ -102,11 +102,15 @@ class Monitor:
     def _row(self, job: "Job", now: float) -> dict[str, Any]:
         trial = self._store.trials[job.rung.trial_id]
         progress = trial.progress
+        length = f"{progress.trained} to {job.rung.stop_epoch} of {progress.epochs}"
+        if trial.origin:
+            length = f"{trial.params['steps']} steps"
+            length += "" if trial.origin.parent is None else f" from trial {trial.origin.parent}"
         return {
             "trial_id": trial.trial_id,
             "model": model_name(trial),
             "gflops": trial.cost.gflops,
-            "epochs": f"{progress.trained} to {job.rung.stop_epoch} of {progress.epochs}",
+            "epochs": length,
             "on": str(job.resources),
             "for": f"{now - job.started:.0f} s" if job.started else "starting",
         }

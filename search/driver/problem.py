@@ -2,10 +2,11 @@
 
 import logging
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cache, partial
 from typing import Any
 
+import numpy as np
 import optuna
 from optuna.distributions import (
     BaseDistribution,
@@ -16,13 +17,20 @@ from optuna.distributions import (
 from optuna.samplers import BaseSampler
 
 from search.config.run_config import RunConfig
+from search.pareto.noise import noise_of
 from search.results.columns import completed
 from search.results.folder import load_run
+from search.sampler.history import TOTAL_STEPS
 from search.sampler.pareto import ParetoSampler
 from search.sampler.prior import Prior, paper_prior, run_prior
 from search.scheduling.halving import rung_epochs
+from search.scheduling.lineage import Lineage
+from search.scheduling.proposer import Proposer
+from search.scheduling.steering import Steering
+from search.scheduling.trials import Trial
 from spaces.candidate import ARCHITECTURE_KEYS, NO_BACKBONE, Architecture, resized_shape
 from spaces.catalog.backbones import backbone_row
+from spaces.catalog.metrics import SHARES
 from spaces.catalog.rough_cost import rough_gflops
 from spaces.errors import UserError
 from spaces.keys import READERS, Params, architecture_of, candidate_of
@@ -47,6 +55,8 @@ class SegmentationProblem:
         self._config, self._space = config, config.space
         self.objectives, self.maximize = config.objectives, config.maximize
         self.cost_is_objective = config.objectives[-1] in KNOWN_COSTS
+        self.is_open_ended = config.space.is_open_ended
+        self.head_start = config.start.steps if config.start else None
         self.distributions = distributions_of(config.space)
         self._count = cache(partial(count, photo=config.task.photo_shape))
         self._refused: set[Architecture] = set()
@@ -68,7 +78,23 @@ class SegmentationProblem:
             return (candidate.epochs,)
         return rung_epochs(candidate.epochs, self._config.task.steps_per_epoch(candidate))
 
-    def sampler(self, earlier_trials: int) -> BaseSampler | Iterator[Params]:
+    def noise(self, completed: Sequence[Trial]) -> np.ndarray | None:
+        if self._config.settings.sampler != "pareto":  # The stock samplers stay as they come.
+            return None
+        metrics = self._config.task.metrics
+        images = sum(len(fold.val) for fold in self._config.task.folds)
+        flat = [trial.final.image_scores["val"].ravel() for trial in completed if trial.final]
+        scores = np.reshape(flat, (len(flat), images, len(metrics)))
+        return np.array(
+            [
+                noise_of(scores[..., metrics.index(name)], name in SHARES) if name in metrics else 0
+                for name in self.objectives
+            ]
+        )
+
+    def sampler(
+        self, earlier_trials: int, steering: Steering, proposer: Proposer
+    ) -> BaseSampler | Iterator[Params]:
         settings = self._config.settings
         if settings.sampler == "grid":
             return iter(self._space.grid())
@@ -83,16 +109,17 @@ class SegmentationProblem:
             features=self._features,
             cost_keys=[FAMILY, *ARCHITECTURE_KEYS],
             rough_cost=None if self._by_params else self._rough_gflops,
-            passes=self._passes,
+            passes=partial(self._passes, proposer.lineage),
             max_cost=None if self._by_params else settings.max_gflops,
             cost_is_objective=self.cost_is_objective,
-            prior=self._prior(),
+            prior=self._prior(steering),
+            extend=proposer.extended if self.is_open_ended else None,
         )
 
-    def _prior(self) -> Prior | None:
+    def _prior(self, steering: Steering) -> Prior | None:
         config = self._config
         if not config.settings.warm_start:
-            return paper_prior(config.maximize) if config.settings.prior else None
+            return paper_prior(steering.chosen(config.maximize)) if config.settings.prior else None
         rows = completed(load_run(config.settings.warm_start).trials).to_pylist()
         if len(rows) < 2:
             raise UserError(
@@ -106,7 +133,7 @@ class SegmentationProblem:
                 )
                 for row in rows
             ),
-            config.objectives,
+            steering.chosen(config.objectives),
         )
 
     def _is_workable(self, chosen: Params) -> bool:
@@ -132,9 +159,12 @@ class SegmentationProblem:
         architecture = architecture_of(self._space.complete(chosen))
         return rough_gflops(architecture, self._config.task.photo_shape)
 
-    def _passes(self, chosen: Params) -> float:
+    def _passes(self, lineage: Lineage, chosen: Params) -> float:
         """The pixels that a trial trains on, in the photos that its price is for."""
-        candidate, task = candidate_of(self._space.complete(chosen)), self._config.task
+        params, task = self._space.complete(chosen), self._config.task
+        if TOTAL_STEPS in chosen:
+            params["steps"] = lineage.own_steps(params, chosen[TOTAL_STEPS])
+        candidate = candidate_of(params)
         pixels = task.total_steps(candidate) * candidate.batch_size * candidate.side**2
         priced = resized_shape(task.photo_shape, candidate.size)
         return max(pixels / (1 if self._by_params else math.prod(priced)), 1)

@@ -1,6 +1,7 @@
 """One start of a search, from the options to the report."""
 
 import logging
+import math
 import sys
 import time
 import warnings
@@ -13,7 +14,7 @@ from typing import Any
 
 import optuna
 
-from search.config.request import read_request
+from search.config.request import Request, read_request
 from search.config.run_config import RunConfig, fetch_pretrained, prepare
 from search.driver.monitor import Monitor
 from search.driver.problem import SegmentationProblem
@@ -66,12 +67,18 @@ def run(
 
 
 def search(options: dict[str, Any], view: ProgressView, stand_in: StandIn | None = None) -> Run:
+    return carry_out(partial(read_request, options), view, stand_in)
+
+
+def carry_out(
+    requested: Callable[[], Request], view: ProgressView, stand_in: StandIn | None = None
+) -> Run:
     started = time.monotonic()
     with ExitStack() as stack:
         check_interrupt = stack.enter_context(interruptible())
         stack.enter_context(_quiet_optuna())
         stack.enter_context(logging_to(view.say))
-        request = read_request(options)
+        request = requested()
         _check_this_machine(request.settings)
         folder = request.out
         run_folder.check_usable(folder)
@@ -88,7 +95,10 @@ def search(options: dict[str, Any], view: ProgressView, stand_in: StandIn | None
             stack.enter_context(backup.kept_up())
         config = fetch_pretrained(config)
         resuming = f"Resuming after {len(store.trials)} trials" if store.trials else "Searching"
-        logger.info(f"{resuming} for the front of {', '.join(config.objectives)}, in {folder}.")
+        doing = f"{resuming} for the front of {', '.join(config.objectives)}"
+        if config.start:
+            doing = f"Training on from trial {config.start.trial_id} of {config.start.run}"
+        logger.info(f"{doing}, in {folder}.")
         try:
             with _printing_to(folder / "run.log", view):
                 scheduler = make_scheduler(config, store, clock)
@@ -123,7 +133,7 @@ def open_store(config: RunConfig) -> StudyStore:
     if not store.is_blank:
         run_folder.check_same_run(config, store.study.user_attrs["contents"])
     run_folder.write_description(config)
-    store.start(config.objectives, config.maximize, run_folder.contents_of(config))
+    store.start(config.value_names, config.maximize, run_folder.contents_of(config))
     return store
 
 
@@ -141,6 +151,9 @@ def start_rung(config: RunConfig, store: StudyStore, scheduler: Scheduler, trial
     """The next rung of a queued trial, with its arrays in the cache."""
     candidate = candidate_of(trial.params)
     config.cache.build([candidate.size])
+    parent = config.start.weights if config.start else None
+    if trial.origin and trial.origin.parent is not None:
+        parent = store.model_of(store.trials[trial.origin.parent])
     return Rung(
         trial.trial_id,
         candidate,
@@ -149,6 +162,9 @@ def start_rung(config: RunConfig, store: StudyStore, scheduler: Scheduler, trial
         target=store.new_checkpoint(trial),
         seconds=min(config.settings.save_every, scheduler.clock.left),
         micro_batches=trial.progress.micro_batches,
+        parent=parent,
+        final_seconds=scheduler.training_seconds_left if trial.origin else math.inf,
+        rivals=() if config.start else scheduler.rivals(trial),
     )
 
 
@@ -167,7 +183,7 @@ def _train(
     from search.execution.worker import WorkerConfig
 
     start = partial(start_rung, config, store, scheduler)
-    searcher = RungSearcher(scheduler, start, config.settings)
+    searcher = RungSearcher(scheduler, start, config.settings, alone=config.start is not None)
     logger.info(f"Training on {searcher.hardware}.")
     head_node = HeadNode(ray.get_runtime_context().get_node_id(), cache_folder())
 
@@ -183,7 +199,7 @@ def _conclude(config: RunConfig, scheduler: Scheduler, store: StudyStore) -> Run
     from search.report.page import write_report
 
     result = load_run(config.out)
-    if scheduler.exhausted and config.settings.sampler != "grid":
+    if scheduler.exhausted and config.settings.sampler != "grid" and not config.start:
         logger.info(f"The space has no further candidate after these {len(store.trials)}.")
     write_report(result)
     if all(trial.state is State.FAILED for trial in store.trials):

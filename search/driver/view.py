@@ -53,7 +53,11 @@ class ProgressView:
             return
         state = f"{trial.state.status} at" if trial.state.is_finished else "at"
         line = f"{duration(seconds)}  trial {trial.trial_id} ({model_name(trial)}) "
-        line += f"{state} epoch {progress.trained}"
+        if trial.origin and progress.steps is not None:
+            line += f"{trial.state.status} after {progress.steps} steps"
+            line += "" if trial.origin.parent is None else f" from trial {trial.origin.parent}"
+        else:
+            line += f"{state} epoch {progress.trained}"
         if progress.error:
             line += f": {progress.error}"
         elif progress.rungs and progress.rungs[-1]["epoch"] == progress.trained:

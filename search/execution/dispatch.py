@@ -61,9 +61,15 @@ class RungSearcher(tune.search.Searcher):
     """Hands Tune a rung whenever the cluster has room for it, in the scheduler's order."""
 
     def __init__(
-        self, scheduler: Scheduler, start_rung: Callable[[Trial], Rung], settings: Settings
+        self,
+        scheduler: Scheduler,
+        start_rung: Callable[[Trial], Rung],
+        settings: Settings,
+        alone: bool = False,
     ) -> None:
+        """`alone` gives every trial a GPU or a node to itself."""
         super().__init__()
+        self._alone = alone
         self._scheduler, self._start_rung = scheduler, start_rung
         self.jobs: dict[str, Job] = {}
         self._ended: list[Callable[[], None]] = []
@@ -106,7 +112,10 @@ class RungSearcher(tune.search.Searcher):
         if trial is None:
             self._idle = True
             return None if self.jobs else self.FINISHED
-        candidate, alone = candidate_of(trial.params), trial.trial_id in self._recovery.alone
+        candidate, alone = (
+            candidate_of(trial.params),
+            self._alone or trial.trial_id in self._recovery.alone,
+        )
         resources = self._policy.resources(candidate, trial.cost, alone)
         counts = self._policy.micro_batches(candidate, trial.cost, resources)
         if not counts or counts[0] > trial.progress.micro_batches:

@@ -65,10 +65,13 @@ class HeadNode:
             yield rung
             return
         with tempfile.TemporaryDirectory(prefix="segfront-") as folder:
-            source, target = Path(folder, "source"), Path(folder, "target")
-            if rung.source:
-                self._download(rung.source, source)
-            yield replace(rung, source=rung.source and source, target=target)
+            source, parent, target = (Path(folder, name) for name in ("source", "parent", "target"))
+            for remote, local in ((rung.source, source), (rung.parent, parent)):
+                if remote:
+                    self._download(remote, local)
+            yield replace(
+                rung, source=rung.source and source, parent=rung.parent and parent, target=target
+            )
             if target.exists():  # Only the first rank writes it.
                 write = _write.options(scheduling_strategy=self._on_head)
                 ray.get(write.remote(rung.target, np.fromfile(target, np.uint8)))

@@ -2,14 +2,16 @@
 
 from collections import defaultdict
 from html import escape
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from search.report.findings import MOST_ERROR_BARS, ReportData, Row
 from search.report.progress import hypervolume_history
 from search.results.columns import rows_at, varying_keys
-from search.results.intervals import margin
+from search.results.intervals import margin, objective_noise
 from search.results.naming import input_title, model_title, plain, title
 from search.results.objectives import Objective
 from search.results.query import scan
@@ -118,10 +120,17 @@ def _details(found: ReportData, row: Row, keys: list[str]) -> str:
 
 
 def curve_charts(found: ReportData) -> list[Chart]:
-    """Learning curves of the compared models, over a sample of the other trials."""
+    """Learning curves of the compared models, over a sample of the other trials.
+
+    An open-ended trial is one point, so its curve runs through its ancestors.
+    """
     compared = {row["trial_id"]: row for row in found.compared}
     others = [row["trial_id"] for row in other_trials(found, MOST_CURVES)[0]]
-    ids = ", ".join(map(str, [-1, *compared, *others]))
+    by_steps = all(row["increment"] for row in compared.values() if row["epochs_trained"])
+    by_steps &= any(row["increment"] for row in compared.values())
+    lines = _ancestors(found.run.trials, [*compared, *others]) if by_steps else {}
+    wanted = {*compared, *others, *(trial for line in lines.values() for trial in line)}
+    ids = ", ".join(map(str, [-1, *wanted]))
     table = scan(
         found.run.path,
         f"""SELECT trial_id, epoch, avg(val_swept_iou) AS score, avg(train_loss) AS train,
@@ -130,10 +139,16 @@ def curve_charts(found: ReportData) -> list[Chart]:
     epochs: dict[int, list[Row]] = defaultdict(list)
     for epoch in table.to_pylist():
         epochs[epoch["trial_id"]].append(epoch)
+    if by_steps:
+        epochs = {
+            trial: [row | {"epoch": steps} for own, steps in line.items() for row in epochs[own]]
+            for trial, line in lines.items()
+        }
+    unit = "Steps, with those of its ancestors" if by_steps else "Epoch"
 
     def curve(trial: int, column: str, name: str, **line: Any) -> Chart:
         x, y = ([epoch[key] for epoch in epochs[trial]] for key in ("epoch", column))
-        hover = f"{name}<br>epoch %{{x}}: %{{y:.3f}}<extra></extra>"
+        hover = f"{name}<br>{'step' if by_steps else 'epoch'} %{{x}}: %{{y:.3f}}<extra></extra>"
         mode = "lines" if len(x) > 1 else "markers"
         look = {"mode": mode, "line": line, "marker": {"color": line["color"]}}
         return {"x": x, "y": y, "hovertemplate": hover, **look}
@@ -146,14 +161,30 @@ def curve_charts(found: ReportData) -> list[Chart]:
         losses.append(curve(trial, "val", f"{name}, validation", color=color, width=2))
         losses.append(curve(trial, "train", f"{name}, training", color=color, width=1, dash="dot"))
     charts = [
-        _chart("Validation IoU at the best threshold", scores, "Epoch"),
-        _chart("Loss (solid: validation, dotted: training)", losses, "Epoch"),
+        _chart("Validation IoU at the best threshold", scores, unit),
+        _chart("Loss (solid: validation, dotted: training)", losses, unit),
     ]
     return [chart for chart in charts if chart["data"]]
 
 
+def _ancestors(trials: pa.Table, ids: list[int]) -> dict[int, dict[int, int]]:
+    """For each of `ids`: its ancestors and itself, oldest first, with the steps up to each."""
+    rows = trials.select(["trial_id", "parent", "steps", "increment"]).to_pylist()
+    by_id, lines = {row["trial_id"]: row for row in rows if row["increment"]}, {}
+    for trial in ids:
+        line, row = [], by_id.get(trial)
+        while row:
+            line.insert(0, row)
+            row = by_id.get(row["parent"])
+        totals = accumulate(row["steps"] for row in line)
+        lines[trial] = dict(zip((row["trial_id"] for row in line), totals, strict=True))
+    return lines
+
+
 def progress_chart(found: ReportData) -> Chart:
-    seconds, shares = hypervolume_history(found.done, found.run.objectives())
+    goals = found.run.objectives()
+    noise = objective_noise(found.run, found.done, goals)
+    seconds, shares = hypervolume_history(found.done, goals, noise)
     # The line runs on to the last trial of any kind, so that a long plateau shows.
     end = max(filter(None, found.run.trials["finished_seconds"].to_pylist()), default=0)
     unit, size = ("Hours", 3600) if end > 7200 else ("Minutes", 60)

@@ -69,8 +69,9 @@ def draw_gallery(found: ReportData) -> Gallery:
     if not found.compared:
         return Gallery(notes=["Left out until a trial has completed."])
     # Under cross-validation a saved model has trained on most of the validation images.
-    has_test = "test" in found.run.split["split"].to_pylist()
-    gallery = Gallery("test" if found.run.info["settings"].get("folds") and has_test else "val")
+    splits = set(found.run.split["split"].to_pylist())
+    has_val = "val" in splits and not found.run.info["settings"].get("folds")
+    gallery = Gallery("test" if "test" in splits and not has_val else "val")
     cases = _read_cases(found, gallery)
     for row in found.compared if cases else ():
         trial = row["trial_id"]
@@ -103,7 +104,9 @@ def overlay(truth: np.ndarray, prediction: np.ndarray) -> str:
 
 
 def _overlay_of(model: "Predictor", case: _Case) -> str:
-    return overlay(case.truth, (model.logits(case.pixels, case.truth.shape) > 0) & case.counted)
+    return overlay(
+        case.truth, model.decide(model.logits(case.pixels, case.truth.shape)) & case.counted
+    )
 
 
 def choose_cases(signed_values: dict[str, dict[int, float]], trials: list[int]) -> dict[str, str]:

@@ -13,7 +13,7 @@ MOST_MOMENTS = 100
 
 
 def hypervolume_history(
-    done: pa.Table, objectives: Sequence[Objective]
+    done: pa.Table, objectives: Sequence[Objective], noise: np.ndarray | None = None
 ) -> tuple[list[float], list[float]]:
     """Seconds of search, and the hypervolume by then as a share of the latest.
 
@@ -21,7 +21,7 @@ def hypervolume_history(
     the worst completed trial, so values compare within a run and not between runs.
     """
     done = done.sort_by("finished_seconds")
-    points = unit_scaled(log_signed_values(done, objectives))
+    points = unit_scaled(log_signed_values(done, objectives), noise=noise)
     ends = np.arange(1, len(points) + 1)
     if len(ends) > MOST_MOMENTS:  # Denser at the start, where the front changes most.
         ends = np.unique(np.geomspace(1, len(ends), MOST_MOMENTS).round().astype(int))

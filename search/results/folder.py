@@ -1,7 +1,10 @@
-"""Opening a run folder. Only YAML and Parquet are read, so opening one runs no code from it."""
+"""Opening a run folder. Nothing is unpickled, so opening one runs no code from it."""
 
+import json
 import os
+import sqlite3
 from collections.abc import Sequence
+from contextlib import closing
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -59,6 +62,17 @@ class Run:
             for row in self.split.to_pylist()
         ]
 
+    def digests(self) -> dict[str, str]:
+        """Of each pair's files as they were scored, by name. None are known without study.db."""
+        try:
+            address = f"{(self.path / 'study.db').absolute().as_uri()}?mode=ro"
+            with closing(sqlite3.connect(address, timeout=60, uri=True)) as database:
+                sql = "SELECT value_json FROM study_user_attributes WHERE key = 'contents'"
+                texts = [text for (text,) in database.execute(sql)]
+            return {name: own[0] for text in texts for name, own in json.loads(text).items()}
+        except (sqlite3.DatabaseError, ValueError):
+            return {}
+
     def metrics(self) -> list[Objective]:
         """Every metric that the run scored."""
         return resolve(list(self.info["metrics"]), self.info["metrics"])
@@ -90,6 +104,8 @@ class Run:
         `by` defaults to the run's first metric; with no limit either, this is the front's knee.
         """
         bounds, ranking = bounds_of(limits), self.objectives([by])[0] if by else None
+        if self.info.get("start") and not ranking:  # All its models cost the same.
+            ranking = self.objectives()[0]
         done = completed(self.trials)
         if not len(done):
             raise UserError(f"{self.path} has no completed trial yet. See `segfront status`.")
@@ -159,4 +175,5 @@ def load_run(path: str | os.PathLike[str]) -> Run:
     whole = all(part in info for part in _PARTS) and isinstance(info["data"], dict)
     if not (whole and isinstance(info["data"].get("notes"), list)):
         raise UserError(f"{file} is damaged: a part of it is missing. Copy it again.")
+    info["settings"].setdefault("threshold", 0.5)  # Format 1 knew no other.
     return Run(folder, info)

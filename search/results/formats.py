@@ -4,12 +4,16 @@ import pyarrow as pa
 
 FORMAT_VERSION = 2
 
-# Format 2 added five space keys and a time. A trial of format 1 has none of them.
+# Format 2 added these. A trial of format 1 has none of them.
 NEW_COLUMNS = {
     "scale": pa.float64(),
     "crop": pa.int64(),
     "depth": pa.int64(),
     "steps": pa.int64(),
+    "increment": pa.int64(),
+    "parent": pa.int64(),
+    "inherited_steps": pa.int64(),
+    "threshold": pa.float64(),
     "rotate": pa.bool_(),
     "validation_seconds": pa.float64(),
 }

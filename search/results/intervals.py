@@ -6,10 +6,12 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from search.pareto.noise import MOST_MODELS, noise_of
 from search.results.columns import dense
 from search.results.folder import Run
 from search.results.objectives import GFLOPS, Objective, signed_values
 from search.results.query import identifier, scan
+from spaces.catalog.metrics import SHARES
 
 RESAMPLES = 1000
 TAIL = 0.025  # On each side of a 95% interval.
@@ -40,6 +42,18 @@ def rows_with_intervals(
     for row, rival in zip(rows, _cheaper_equals(gains, -signed_values(front, costs)), strict=True):
         row["no_better_than"] = None if rival is None else ids[rival]
     return rows
+
+
+def objective_noise(run: Run, done: pa.Table, objectives: Sequence[Objective]) -> np.ndarray:
+    """For the shared scaling: each objective's noise among the completed trials `done`."""
+    ids = done["trial_id"].to_pylist()[-MOST_MODELS:]
+    metrics = [goal for goal in objectives if not goal.is_cost]
+    scores = _unit_scores(run, ids, metrics) if ids and metrics else []
+    noise = {
+        goal.name: noise_of(sums / np.where(counts, counts, np.nan), goal.name in SHARES)
+        for goal, (sums, counts) in zip(metrics, scores, strict=False)
+    }
+    return np.array([noise.get(goal.name, 0.0) for goal in objectives])
 
 
 def margin(row: Mapping[str, Any], metric: Objective) -> float | None:

@@ -14,7 +14,7 @@ from scipy.special import ndtr
 from search.pareto.forecast import forecast
 from search.pareto.fronts import reference_point
 from search.pareto.hypervolume import BoxDecomposition, Tail, known_excess
-from search.sampler.encoding import LOG_COST, PRIOR_MEAN, Encoding, Params
+from search.sampler.encoding import LOG_COST, LOG_STEPS, PRIOR_MEAN, Encoding, Params
 from search.sampler.gp import FixedKernelProcess, GaussianProcess
 from search.sampler.history import Record
 from search.sampler.prior import PriorMean
@@ -22,6 +22,7 @@ from search.sampler.prior import PriorMean
 # The prior mean, in standard deviations of the scores. Larger values help the first trials where
 # they hold, and take more trials to unlearn where they do not.
 COST_SLOPE = 0.3  # A costlier model is somewhat better.
+STEPS_SLOPE = 0.5  # So is one that has trained for longer: this much for e times the steps.
 # People set a range around the values that they expect to work. That holds less of a weight, which
 # trades one objective for another, than of a rate, which is searched on a log scale.
 EDGE_PENALTY, LOG_EDGE_PENALTY = 0.05, 0.15
@@ -33,7 +34,7 @@ class Acquisition:
     """Models fitted to `records`. `pool` is a sample of the space, which sets the scales.
 
     `cost_sign` is -1 or 1 if the cost is a minimised or maximised objective, and else 0. `ranges`
-    are the continuous keys.
+    are the continuous keys, and `noise` is that of each objective, the cost among them.
     """
 
     def __init__(
@@ -50,6 +51,7 @@ class Acquisition:
         passes: Callable[[Params], float] | None,
         ranges: Mapping[str, FloatDistribution],
         exploration: float,
+        noise: np.ndarray | float = 0,
     ) -> None:
         self._passes, self._cost_sign = passes, cost_sign
         self._describe, self._prior_mean, self._ranges = describe, prior_mean, ranges
@@ -97,7 +99,7 @@ class Acquisition:
             points = np.column_stack([points, cost_sign * held])
             all_costs = np.sort(cost_sign * np.append(costs, pool_costs))
             extremes = np.column_stack([extremes, all_costs[[0, -1]]])
-        self._region = BoxDecomposition(points, reference_point(extremes))
+        self._region = BoxDecomposition(points, reference_point(extremes, noise))
 
     def __call__(
         self, pool: Sequence[Params], log_costs: np.ndarray, seconds_left: float
@@ -155,12 +157,14 @@ class Acquisition:
         self, x: np.ndarray, priors: dict[int, np.ndarray], column: int
     ) -> np.ndarray:
         guess = COST_SLOPE * self._encoding.trend(x, LOG_COST)
+        longer = STEPS_SLOPE * self._encoding.centred(x, LOG_STEPS)
         for key, span in self._ranges.items():
             penalty = LOG_EDGE_PENALTY if span.log else EDGE_PENALTY
             guess -= penalty * self._encoding.trend(x, key) ** 2
         if self._prior_mean is None or column not in priors:
-            return guess
-        return guess / (1 + self._prior_mean.trust) + self._prior_mean.trust * priors[column]
+            return guess + longer
+        trust = self._prior_mean.trust
+        return guess / (1 + trust) + trust * priors[column] + longer
 
     def _fit_failures(self, records: Sequence[Record], x: np.ndarray) -> None:
         failed = np.array([record.failed for record in records], dtype=float)

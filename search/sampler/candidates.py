@@ -77,14 +77,20 @@ class TriedConfigs:
 
 
 class CandidateSet:
-    """Draws distinct configurations of a space that `accept` passes and that are untried."""
+    """Draws distinct configurations of a space that `accept` passes and that are untried.
+
+    `extend` may add keys that change with time, or return None for "not now".
+    """
 
     def __init__(
         self,
         space: Mapping[str, BaseDistribution],
         active: Callable[[dict], Params],
         accept: Callable[[Params], bool],
+        extend: Callable[[Params], Params | None] | None = None,
     ) -> None:
+        self._extend = extend
+        self._first_listed: dict[frozenset, int] = {}
         self.space, self._active, self._accept = space, active, accept
         axes = [choices_of(distribution) for distribution in space.values()]
         self.size = math.prod(math.inf if axis is None else float(len(axis)) for axis in axes)
@@ -127,6 +133,11 @@ class CandidateSet:
             children.append(self._checked(child, tried))
         return _distinct(children, count)
 
+    def again(self, earlier: Sequence[Params], tried: TriedConfigs) -> list[Params]:
+        """Those of the `earlier` configurations that `extend` makes new."""
+        own = ({key: params[key] for key in params if key in self.space} for params in earlier)
+        return _distinct((self._checked(params, tried) for params in own), len(earlier))
+
     def holds(self, params: Params) -> bool:
         return all(contains(self.space[k], v) for k, v in params.items() if k in self.space)
 
@@ -134,8 +145,14 @@ class CandidateSet:
         self, listed: list[tuple], tried: TriedConfigs, rng: np.random.Generator
     ) -> Iterator[Params | None]:
         for index in rng.permutation(np.flatnonzero(~self._spent)).tolist():
-            params = self._checked(dict(zip(self.space, listed[index], strict=True)), tried)
-            self._spent[index] = params is None
+            own = self._active(dict(zip(self.space, listed[index], strict=True)))
+            accepted = (self._extend or own not in tried) and self._accept(own)
+            params = self._untried(own, tried) if accepted else None
+            if self._extend and accepted:  # It can come again, but once in the list is enough.
+                first = self._first_listed.setdefault(frozenset(own.items()), index)
+                self._spent[index] = first != index
+            else:
+                self._spent[index] = params is None
             yield params
 
     def _draw(self, count: int, rng: np.random.Generator) -> list[dict]:
@@ -144,7 +161,12 @@ class CandidateSet:
 
     def _checked(self, raw: dict, tried: TriedConfigs) -> Params | None:
         params = self._active(raw)
-        return params if params not in tried and self._accept(params) else None
+        untried = self._untried(params, tried)
+        return untried if untried is not None and self._accept(params) else None
+
+    def _untried(self, params: Params, tried: TriedConfigs) -> Params | None:
+        extended = self._extend(params) if self._extend else params
+        return None if extended is None or extended in tried else extended
 
 
 def _towards(distribution: Any, start: float, end: float, share: float) -> float:

@@ -11,14 +11,19 @@ import numpy as np
 
 Params = Mapping[str, Any]
 
-LOG_COST, PRIOR_MEAN = " log cost", " prior mean"  # No key of a study starts with a space.
+# No key of a study starts with a space.
+LOG_COST, LOG_STEPS, PRIOR_MEAN = " log cost", " log steps", " prior mean"
 FREQUENCIES = np.array([2, 3, 4])  # Of a number's cosine features. Higher ones fit finer bumps.
 MOST_WORDS = 32  # Each adds a column.
 
 # Prior variance of the additive effect, and squared inverse length scale in the interactions.
 # The keys divide theirs equally. Each is only the centre of a broad prior.
 NAME, TREND, CURVATURE = (1.5, 1.0), (0.6, 0.5), (0.25, 0.15)
-OWN_PRIORS = {LOG_COST: [(0.3, 0.25), (0.05, 0.02)], PRIOR_MEAN: [(0.5, 0.1), (0.02, 0.01)]}
+OWN_PRIORS = {
+    LOG_STEPS: [(0.3, 0.1), (0.02, 0.01)],
+    LOG_COST: [(0.3, 0.25), (0.05, 0.02)],
+    PRIOR_MEAN: [(0.5, 0.1), (0.02, 0.01)],
+}
 
 
 def is_number(value: Any) -> bool:
@@ -85,6 +90,11 @@ class Encoding:
             i * (len(FREQUENCIES) + 2) for i, own in enumerate(self._ranges) if key in (own, None)
         ]
         return x[:, columns].sum(axis=1)
+
+    def centred(self, x: np.ndarray, key: str) -> np.ndarray:
+        """A number in its own units, less the middle of its range."""
+        _, low, high = self._ranges.get(key, (False, 0, 0))
+        return self.trend(x, key) * (high - low) / 3
 
     def _unit(self, rows: Sequence[Params], key: str) -> np.ndarray:
         log, low, high = self._ranges[key]

@@ -16,6 +16,7 @@ from search.sampler.costs import Costs
 from search.sampler.encoding import Params
 from search.sampler.inferred_space import InferredSpace
 
+TOTAL_STEPS = "total_steps"  # See the sampler's `extend`.
 MOST_RECORDS = 256  # For the models. A suggestion's time grows as its cube.
 
 
@@ -83,7 +84,9 @@ class History:
         if record := self._finished.get(trial.number):
             return record.params
         params = {**self.plans.get(trial.number, {}), **trial.params}
-        return self._active(params) if self._active and params else params
+        if not (self._active and params):
+            return params
+        return {**self._active(params), **{k: v for k, v in params.items() if k == TOTAL_STEPS}}
 
     def record(self, trial: FrozenTrial) -> Record | None:
         """None for a trial that says nothing of any configuration's quality."""

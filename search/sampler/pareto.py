@@ -25,8 +25,8 @@ from search.sampler.candidates import (
     draw,
 )
 from search.sampler.costs import Costs
-from search.sampler.encoding import Params, is_number
-from search.sampler.history import History, front_of, most_useful
+from search.sampler.encoding import LOG_STEPS, Params, is_number
+from search.sampler.history import TOTAL_STEPS, History, front_of, most_useful
 from search.sampler.inferred_space import switch_off
 from search.sampler.maximize import CHILDREN, LOCAL_SEARCH_ROUNDS, POOL, maximize_acquisition
 from search.sampler.prior import Prior, PriorMean
@@ -67,6 +67,9 @@ class ParetoSampler(BaseSampler):
         cost_is_objective: False if every objective is unknown until trained, as is always assumed
             of a study with one objective. The cost then only limits and prices the trials.
         prior: From `paper_prior` or `run_prior`.
+        extend: For training with no fixed length, through `propose`. It adds `TOTAL_STEPS` to a
+            configuration: all the steps that it would have behind it, inherited ones too. These
+            are modelled apart from the other keys, and with more of them a configuration is new.
 
     A trial's user attribute `progress` (see `search.pareto.forecast`) gives the training time, for
     which the cost otherwise stands in, and the early scores of running and pruned trials.
@@ -87,12 +90,14 @@ class ParetoSampler(BaseSampler):
         max_cost: float | None = None,
         cost_is_objective: bool = True,
         prior: Prior | None = None,
+        extend: Callable[[Params], Params | None] | None = None,
     ) -> None:
         self._seed = np.random.SeedSequence(seed).entropy
         self._given, self._active, self._allowed = space, active, allowed
         self._features, self._prior, self._cost_is_objective = features, prior, cost_is_objective
         self._costs = Costs(cost, cost_keys, max_cost, self._describe, space is None, rough_cost)
-        self._passes = passes
+        self._passes, self._extend = passes, extend
+        self.noise: np.ndarray | float = 0  # Each objective's, which its scaling will not stretch.
         # By trial number, what the others say of each running trial. Give it to `Halving`.
         self.beliefs: dict[int, Belief] = {}
 
@@ -181,7 +186,7 @@ class ParetoSampler(BaseSampler):
         source = ({**known.space, **asked}, conditions)
         if self._listing is None or self._listing[0] != source:
             active = self._active or partial(switch_off, conditions)
-            self._listing = source, CandidateSet(source[0], active, self._accepts)
+            self._listing = source, CandidateSet(source[0], active, self._accepts, self._extend)
         return self._listing[1]
 
     def _accepts(self, params: Params) -> bool:
@@ -193,6 +198,13 @@ class ParetoSampler(BaseSampler):
             return params
         extra = {key: value for key, value in self._features(params).items() if value is not None}
         return {**params, **extra}
+
+    def _describe_with_steps(self, params: Params) -> Params:
+        if TOTAL_STEPS not in params:
+            return self._describe(params)
+        row = dict(self._describe(params))
+        row[LOG_STEPS] = math.log(row.pop(TOTAL_STEPS))
+        return row
 
     def _rng(self, number: int) -> np.random.Generator:
         spawn_key = (number, len(self._history.known.space))
@@ -230,7 +242,9 @@ class ParetoSampler(BaseSampler):
         )
         if rounds:
             leaders = [front[index].params for index in rng.permutation(len(front))]
-            pool += candidates.near(list(filter(candidates.holds, leaders)), CHILDREN, tried, rng)
+            leaders = list(filter(candidates.holds, leaders))
+            pool += candidates.near(leaders, CHILDREN, tried, rng)
+            pool += candidates.again(leaders, tried) if self._extend else []
         records = most_useful(records, front, rng)
         acquisition = Acquisition(
             records,
@@ -239,11 +253,12 @@ class ParetoSampler(BaseSampler):
             self._costs.estimate(pool)[0],
             objectives=len(signs),
             cost_sign=cost_sign,
-            describe=self._describe,
+            describe=self._describe_with_steps,
             prior_mean=self._prior_mean,
             passes=self._passes,
             ranges=candidates.ranges,
             exploration=exploration,
+            noise=self.noise,
         )
         best = maximize_acquisition(
             acquisition, pool, rounds, candidates, self._costs, tried, rng, seconds_left

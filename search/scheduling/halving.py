@@ -23,6 +23,7 @@ from search.pareto.hypervolume import (
     normal_excess,
     volume,
 )
+from search.scheduling.steering import Steering
 from search.scheduling.trials import State, Trial, TrialStore
 from trainables.models.cost.flops import Cost
 
@@ -71,10 +72,12 @@ class Halving:
         price: Callable[[Cost], float],
         cost_is_objective: bool,
         beliefs: Mapping[int, Belief],
+        steering: Steering | None = None,
     ) -> None:
+        self.steering = steering or Steering.by_all(len(maximize))
         self._store, self._changes = store, store.watch()
         self._price, self._beliefs = price, beliefs
-        signs = np.where(maximize, 1, -1)
+        signs = np.where(self.steering.chosen(maximize), 1, -1)
         known = cost_is_objective and len(signs) > 1
         self._signs, self._cost_sign = (signs[:-1], int(signs[-1])) if known else (signs, 0)
         self._curve = lru_cache(4 * MOST_CURVES)(self._curve_of)
@@ -148,7 +151,8 @@ class Halving:
 
     def _curve_of(self, trial: Trial) -> Curve:
         log_cost = log_of(self._price(trial.cost))
-        return Curve.of(vars(trial.progress), self._signs, log_cost, trial.values)
+        final = trial.steering_values and self.steering.chosen(trial.steering_values)
+        return Curve.of(self.steering.progress(trial.progress), self._signs, log_cost, final)
 
     def _remember(self, trial_id: int, curve: Curve) -> None:
         self._recent[trial_id] = curve
@@ -210,7 +214,7 @@ class Halving:
         sd = np.where(np.isnan(mean), 1, np.maximum(np.sqrt(variance), 1e-12))
         mean = np.nan_to_num(mean)  # An objective that no trial has shown yet decides nothing.
         points = {i: self._point(row, curves[i]) for i, row in zip(curves, mean, strict=True)}
-        reference = reference_point(np.vstack([self._front, *points.values()]))
+        reference = reference_point(np.vstack([self._front, *points.values()]), self.steering.noise)
         return points, dict(zip(curves, sd, strict=True)), reference
 
 

@@ -6,19 +6,28 @@ Whoever has a free slot asks for `next_trial` and calls `start`, and later one o
 
 import math
 import time
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable
 from dataclasses import asdict
 
+import numpy as np
+
+from search.pareto.fronts import is_nondominated
+from search.pareto.noise import MOST_MODELS
 from search.scheduling.halving import Halving
 from search.scheduling.proposer import Problem, Proposer
+from search.scheduling.steering import Steering
 from search.scheduling.trials import State, Trial, TrialStore
 from spaces.catalog.metrics import COSTS
 from spaces.errors import SegfrontError
+from spaces.settings import KNOWN_COSTS
 from trainables.training.work import RungResult
 
 FAILURES_TO_GIVE_UP = 4  # With no trial trained at all, this many mean that the fault is general.
 LOSSES_TO_FAIL = 4  # Workers lost in a row under one trial mean that it kills them.
+RECENT_VALIDATIONS = 8  # The longest of these is the time that is kept for an open-ended trial's.
+EARLY_SHARE = 1 / 3  # Of either budget: the most that goes into a survey of the space.
+SHORTEST_SECONDS = 3  # With less than this left for its steps, no open-ended trial starts.
 
 
 class Clock:
@@ -39,6 +48,10 @@ class Clock:
     def left(self) -> float:
         return self._end - self.elapsed
 
+    @property
+    def share_used(self) -> float:
+        return self.elapsed / self._end
+
 
 class AllFailed(SegfrontError):
     def __init__(self, trials: list[Trial]) -> None:
@@ -53,21 +66,59 @@ class Scheduler:
     ) -> None:
         self._problem, self._store, self.clock = problem, store, clock
         self._most_trials = trials or math.inf
-        self._proposer = Proposer(problem, store, seed)
-        self._halving = Halving(
-            store,
-            problem.maximize,
-            problem.price,
-            problem.cost_is_objective,
-            self._proposer.beliefs,
-        )
+        self._seed = seed
+        self._steer(self._steering())
         self._scoring_seconds = 0.0
+        self._validations: deque[float] = deque([0.0], maxlen=RECENT_VALIDATIONS)
         self._losses: Counter[int] = Counter()
+        for trial in store.trials:
+            if trial.progress.steps is not None:
+                self._validations.append(trial.progress.validation_seconds)
         for trial in store.in_state(State.PAUSED):
             state = State.WAITING if trial.progress.at_rung_end else State.QUEUED
             store.transition(trial.trial_id, state)
+        for trial in store.in_state(State.QUEUED):
+            parent = trial.origin.parent if trial.origin else None
+            if parent is not None and not store.has_weights(store.trials[parent]):
+                self.start(trial)
+                self._end(
+                    trial.trial_id, State.FAILED, f"The weights of its parent, {parent}, are gone."
+                )
         # Whether the space has no further candidate.
-        self.exhausted = not (store.trials or self._proposer.add_trial(clock.left))
+        self.exhausted = not (store.trials or self._proposer.add_trial(clock.left, is_early=True))
+
+    @property
+    def training_seconds_left(self) -> float:
+        """After which an open-ended trial must end, so that it can still be scored."""
+        return self.clock.left - max(self._validations)
+
+    def rivals(self, trial: Trial) -> tuple[dict[str, float], ...]:
+        """Scores that an open-ended trial must beat on some metric to be scored in full.
+
+        They are those of the completed trials that cost no more, less the noise.
+        """
+        steering = self._proposer.steering
+        names, signs = (
+            steering.chosen(self._problem.objectives),
+            np.where(steering.chosen(self._problem.maximize), 1, -1),
+        )
+        is_metric = ~np.isin(names, COSTS)
+        if trial.origin is None or "latency_ms" in names:  # Which only a full scoring measures.
+            return ()
+        costs = [name for name in names if name in KNOWN_COSTS]
+        points = np.array(
+            [
+                steering.chosen(other.steering_values or ())
+                for other in self._store.trials
+                if other.final
+                and other.origin
+                and all(getattr(other.cost, name) <= getattr(trial.cost, name) for name in costs)
+            ]
+        ).reshape(-1, len(names))
+        bars = (points * signs - steering.noise)[:, is_metric]
+        metrics = np.compress(is_metric, names).tolist()
+        best = bars[is_nondominated(bars)] * signs[is_metric]
+        return tuple(dict(zip(metrics, bar, strict=True)) for bar in best.tolist())
 
     def next_trial(self, slots: int) -> Trial | None:
         """The queued trial for a free slot, out of about `slots`. It stays first until started."""
@@ -77,12 +128,18 @@ class Scheduler:
             return queued[0]
         left = self.clock.left - self._scoring_seconds
         spent = len(self._store.trials) >= self._most_trials
-        closing = self.exhausted or spent or not self._halving.has_room(left, slots)
+        if self._problem.is_open_ended:  # Such a trial can end at any step, so any time serves.
+            left = self.training_seconds_left
+            has_room = left > SHORTEST_SECONDS
+        else:
+            has_room = self._halving.has_room(left, slots)
+        closing = self.exhausted or spent or not has_room
         if (promoted := self._halving.promotion(closing, left)) is not None:
             return self._store.transition(promoted, State.QUEUED)
         if closing:
             return None
-        self.exhausted = self._proposer.add_trial(left) is None
+        used = max(self.clock.share_used, len(self._store.trials) / self._most_trials)
+        self.exhausted = self._proposer.add_trial(left, is_early=used < EARLY_SHARE) is None
         return self.next_trial(slots)
 
     def start(self, trial: Trial) -> int:
@@ -95,15 +152,18 @@ class Scheduler:
         old = trial.progress
         curve, rungs = (*old.curve, *result.curve), old.rungs
         at_rung_end = not final and self._stop_epoch(trial) == result.trained < old.epochs
-        if final or at_rung_end:
-            last = curve[-1] if curve else {}
-            known = (final.columns if final else last) | asdict(trial.cost)
+        last, has_ended = curve[-1] if curve else {}, result.steps is not None
+        partial = [last] if at_rung_end or has_ended else []
+        for scores in partial + ([final.columns] if final else []):
+            known = scores | asdict(trial.cost)
             values = [known.get(n if n in COSTS else f"val_{n}") for n in self._problem.objectives]
             reading = {"epoch": result.trained, "swept_iou": last.get("val_swept_iou")}
             rungs = (*rungs, reading | {"values": values})
+        state = State.WAITING if at_rung_end else State.PRUNED if has_ended else State.QUEUED
+        state = State.COMPLETED if final else state
         self._store.transition(
             trial_id,
-            State.COMPLETED if final else State.WAITING if at_rung_end else State.QUEUED,
+            state,
             final,
             trained=result.trained,
             seconds=old.seconds + result.seconds,
@@ -112,10 +172,18 @@ class Scheduler:
             curve=curve,
             checkpoint=checkpoint,
             at_rung_end=at_rung_end,
-            finished_seconds=self.clock.elapsed if final else None,
+            steps=result.steps,
+            finished_seconds=self.clock.elapsed if state.is_finished else None,
         )
         if final:
             self._scoring_seconds = final.seconds
+            if (steering := self._steering()) == self._proposer.steering:
+                self._proposer.steering = self._halving.steering = steering  # With newer noise.
+            else:
+                self._steer(steering)
+        if has_ended:
+            self._validations.append(result.validation_seconds)
+            self.exhausted = False  # It can now train on.
         for loser in self._halving.to_prune() if final or at_rung_end else ():
             self._end(loser, State.PRUNED)
 
@@ -145,6 +213,23 @@ class Scheduler:
                 self._end(trial.trial_id, State.PRUNED)
             else:
                 self._store.transition(trial.trial_id, State.PAUSED)
+
+    def _steering(self) -> Steering:
+        completed = [trial for trial in self._store.trials if trial.final][-MOST_MODELS:]
+        objectives, noise = self._problem.objectives, self._problem.noise(completed)
+        if noise is None:
+            return Steering.by_all(len(objectives))
+        values = np.array([trial.values for trial in completed], float).reshape(-1, len(objectives))
+        return Steering.of(objectives, values, noise)
+
+    def _steer(self, steering: Steering) -> None:
+        """The sampler and halving see no other objectives. Both learn all anew from the store."""
+        problem, store = self._problem, self._store
+        self._proposer = Proposer(problem, store, self._seed, steering)
+        beliefs, is_priced = self._proposer.beliefs, problem.cost_is_objective
+        self._halving = Halving(
+            store, problem.maximize, problem.price, is_priced, beliefs, steering
+        )
 
     def _stop_epoch(self, trial: Trial) -> int:
         rungs = self._problem.rungs(trial.params)

@@ -34,7 +34,14 @@ class State(Enum):
 
 TRANSITIONS = {
     State.QUEUED: {State.TRAINING, State.PAUSED},
-    State.TRAINING: {State.QUEUED, State.WAITING, State.PAUSED, State.COMPLETED, State.FAILED},
+    State.TRAINING: {
+        State.QUEUED,
+        State.WAITING,
+        State.PAUSED,
+        State.COMPLETED,
+        State.PRUNED,
+        State.FAILED,
+    },
     State.WAITING: {State.QUEUED, State.PAUSED, State.PRUNED},
     State.PAUSED: {State.QUEUED, State.WAITING},
 }
@@ -60,6 +67,15 @@ class Progress:
     micro_batches: int = 1
     finished_seconds: float | None = None
     error: str | None = None
+    steps: int | None = None  # Of an open-ended trial that has ended. The time may cut it short.
+
+
+@dataclass(frozen=True)
+class Origin:
+    """What an open-ended trial starts from, and how many steps of its own that is worth."""
+
+    parent: int | None = None
+    inherited_steps: int = 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,6 +89,24 @@ class Trial:
     progress: Progress
     state: State = State.QUEUED
     final: FinalScores | None = None
+    origin: Origin | None = None  # None for a trial of fixed length.
+
+    @property
+    def has_model(self) -> bool:
+        """An open-ended trial ends with one, even if it is pruned."""
+        return self.final is not None or self.progress.steps is not None
+
+    @property
+    def steering_values(self) -> list[Any] | None:
+        """The objectives by which it is compared, once it has ended with a model.
+
+        Open-ended trials all have scores on the fixed part of the validation photos, and only some
+        have more. So those count, which is the first of their readings.
+        """
+        if self.progress.steps is None:
+            return self.values
+        both = zip(*(self.progress.rungs[i]["values"] for i in (0, -1)), strict=True)
+        return [(full or 0.0) if part is None else part for part, full in both]
 
     @property
     def values(self) -> list[float] | None:
@@ -100,8 +134,20 @@ class TrialStore:
     def in_state(self, *states: State) -> list[Trial]:
         return [trial for trial in self.unfinished.values() if trial.state in states]
 
-    def add(self, suggestion: FrozenTrial, params: dict, cost: Cost, epochs: int) -> Trial:
-        return self._put(None, Trial(len(self.trials), suggestion, params, cost, Progress(epochs)))
+    def has_weights(self, trial: Trial) -> bool:
+        """Whether its model is still there to start from."""
+        return trial.has_model
+
+    def add(
+        self,
+        suggestion: FrozenTrial,
+        params: dict,
+        cost: Cost,
+        epochs: int,
+        origin: Origin | None = None,
+    ) -> Trial:
+        trial = Trial(len(self.trials), suggestion, params, cost, Progress(epochs), origin=origin)
+        return self._put(None, trial)
 
     def transition(
         self, trial_id: int, state: State, final: FinalScores | None = None, **progress: Any

@@ -10,7 +10,7 @@ from typing import Any
 import yaml
 from filelock import FileLock, Timeout
 
-from search.config.request import Request
+from search.config.request import Request, Start
 from search.config.run_config import RunConfig
 from search.results.folder import load_run
 from search.results.formats import FORMAT_VERSION
@@ -61,8 +61,8 @@ def with_stored_defaults(request: Request) -> Request:
         request = replace(request, earlier=EarlierRun(reading, []))
         with suppress(UserError):  # A lost table is written anew.
             request = replace(request, earlier=EarlierRun(reading, stored.split.to_pylist()))
-    kept = {"eval_size": info["eval_size"]}
-    kept["keep_models"] = info["settings"]["keep_models"]
+    kept = {key: info["settings"][key] for key in ("keep_models", "threshold")}
+    kept["eval_size"] = info["eval_size"]
     request = replace(request, rewards_empty=info.get("rewards_empty", True))
     reasons = tuple(info.get("space_reasons", ()))
     if request.space is None and (reasons or not request.names_space):
@@ -102,6 +102,7 @@ def describe(config: RunConfig) -> dict[str, Any]:
         "eval_size": settings.eval_size,
         "rewards_empty": config.task.rewards_empty,
         "settings": settings.fixed() | {key: getattr(settings, key) for key in LAST_USED},
+        "start": config.start and _described(config.start),
         "space": config.space.as_written(),
         "space_reasons": list(config.reasons),
         "data": {
@@ -113,6 +114,11 @@ def describe(config: RunConfig) -> dict[str, Any]:
             "notes": list(dataset.notes),  # Last: `load_run` tells by it that the file is whole.
         },
     }
+
+
+def _described(start: Start) -> dict[str, Any]:
+    kept = ("trial_id", "digest", "all_data")
+    return {"run": str(start.run)} | {key: getattr(start, key) for key in kept}
 
 
 def write_description(config: RunConfig) -> None:
@@ -130,6 +136,12 @@ def contents_of(config: RunConfig) -> dict[str, list[str]]:
 def check_same_run(config: RunConfig, contents: Mapping[str, list[str]]) -> None:
     """Refuse to add trials that could not be compared with the folder's."""
     old, new = load_run(config.out).info, yaml.safe_load(yaml.safe_dump(describe(config)))
+    starts = [{**(own.get("start") or {}), "run": None} for own in (old, new)]  # It may move.
+    if starts[0] != starts[1]:
+        raise UserError(
+            f"{config.out} holds a different run: {_purpose(old)}. This one would be "
+            f"{_purpose(new)}. Choose another --out."
+        )
     compared = {"--objective": (old["objectives"], new["objectives"])}
     compared["--metrics"] = (sorted(old["metrics"].items()), sorted(new["metrics"].items()))
     compared |= {flag(key): (old[key], new[key]) for key in ("thin_width", "eval_size")}
@@ -157,6 +169,13 @@ def check_same_run(config: RunConfig, contents: Mapping[str, list[str]]) -> None
             f"{config.out} holds a different run:{lines}\nRepeat its options to resume it, "
             "or choose another --out; --warm-start carries over what it learned."
         )
+
+
+def _purpose(info: Mapping[str, Any]) -> str:
+    if not (start := info.get("start")):
+        return "a search"
+    with_all = " with --all-data" * start["all_data"]
+    return f"the training of trial {start['trial_id']} of {start['run']}{with_all}"
 
 
 def _data_differences(old: Mapping[str, list[str]], new: Mapping[str, list[str]]) -> list[str]:

@@ -22,7 +22,7 @@ import sqlalchemy
 from optuna.trial import FrozenTrial, TrialState
 
 from search.scheduling.proposer import directions_of
-from search.scheduling.trials import OPTUNA_STATES, Progress, State, Trial, TrialStore
+from search.scheduling.trials import OPTUNA_STATES, Origin, Progress, State, Trial, TrialStore
 from spaces.errors import SegfrontError
 from trainables.files import PARTIAL_FILES, atomic_write
 from trainables.models.cost.flops import Cost
@@ -87,7 +87,7 @@ class StudyStore(TrialStore):
     def sweep(self) -> None:
         """Delete the files that the study does not name. No rung may be in training."""
         needed = set(map(self.checkpoint_of, self.unfinished.values()))
-        needed |= {self.model_of(trial) for trial in self.trials if trial.final}
+        needed |= {self.model_of(trial) for trial in self.trials if trial.has_model}
         strays = set(self.weight_files(self.folder)) - needed
         for name in (".", *WEIGHT_NAMES):
             strays.update((self.folder / name).glob(PARTIAL_FILES))
@@ -98,13 +98,17 @@ class StudyStore(TrialStore):
         """Delete weights off the `front`, the largest first, until the rest fit `most_bytes`."""
         if most_bytes == math.inf:
             return
-        others = (self.model_of(t) for t in self.trials if t.final and t.trial_id not in front)
+        needed = {*front, *(t.origin.parent for t in self.unfinished.values() if t.origin)}
+        others = (self.model_of(t) for t in self.trials if t.has_model and t.trial_id not in needed)
         sizes = {path: path.stat().st_size for path in others if path.exists()}
         excess = sum(sizes.values()) - most_bytes
         for path in sorted(sizes, key=sizes.__getitem__, reverse=True):
             if excess > 0:
                 path.unlink()
                 excess -= sizes[path]
+
+    def has_weights(self, trial: Trial) -> bool:
+        return trial.has_model and self.model_of(trial).exists()
 
     def set_user_attr(self, key: str, value: Any) -> None:
         with self._transaction():
@@ -124,6 +128,7 @@ class StudyStore(TrialStore):
     def _persist(self, old: Trial | None, new: Trial) -> None:
         if old is None:
             attributes = {"candidate": new.params, "cost": asdict(new.cost)}
+            attributes |= {"origin": asdict(new.origin)} if new.origin else {}
             frozen = optuna.trial.create_trial(
                 state=TrialState.RUNNING,
                 params=new.suggestion.params,
@@ -137,8 +142,9 @@ class StudyStore(TrialStore):
         # A promotion and a start are not written: after a kill, they are decided again.
         if new.progress is old.progress and State.PAUSED not in (old.state, new.state):
             return
-        if new.final and (model := self.checkpoint_of(new)):
+        if new.has_model and (model := self.checkpoint_of(new)):
             model.replace(self.model_of(new))
+        if new.final:
             scores = {split: _packed(own) for split, own in new.final.image_scores.items()}
             result = {"columns": new.final.columns, "progress": _stored_progress(new)}
             with self._transaction():
@@ -169,13 +175,15 @@ class StudyStore(TrialStore):
         conditions = (
             (State.COMPLETED, final),
             (State.FAILED, progress.error),
-            (State.PRUNED, frozen.state == TrialState.PRUNED),
+            (State.PRUNED, frozen.state == TrialState.PRUNED or progress.steps is not None),
             (State.PAUSED, paused),
             (State.WAITING, waiting),
         )
         state = next((state for state, holds in conditions if holds), State.QUEUED)
         cost = Cost(**attributes["cost"])
         trial = Trial(frozen.number, frozen, attributes["candidate"], cost, progress, state, final)
+        if "origin" in attributes:
+            trial = replace(trial, origin=Origin(**attributes["origin"]))
         checkpoint = self.checkpoint_of(trial)
         if not state.is_finished and checkpoint and not checkpoint.exists():  # Copied without it.
             self._restarted.append(trial.trial_id)

@@ -1,5 +1,6 @@
 """Deriving the Parquet files from the store. Each is replaced whole, in one step."""
 
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
@@ -35,6 +36,7 @@ class Tables:
         self._trial_schema = _schema(
             {"trial_id": int, "status": str}
             | KEY_TYPES
+            | {"parent": int, "inherited_steps": int, "threshold": float}
             | {"epochs_trained": int, "gflops": float, "params": int, "latency_ms": float}
             | dict.fromkeys(["train_seconds", "validation_seconds", "finished_seconds"], float)
             | {"micro_batches": int}
@@ -45,7 +47,7 @@ class Tables:
         self._epoch_schema = _schema({"trial_id": int, "epoch": int} | dict.fromkeys(curve, float))
         self._trials = self._trial_schema.empty_table()
         self._epochs = self._epoch_schema.empty_table()
-        self._scored = np.concatenate([*(fold.val for fold in task.folds), task.test])
+        self._scored = np.concatenate([*(f.val for f in task.folds if config.holds_out), task.test])
         self._images_written = -1
         self.front = self._trials
         self._write("split", self._split())
@@ -54,8 +56,13 @@ class Tables:
         changed = [trial for _, trial in self._changes()]
         if not changed and self._images_written >= 0:
             return
-        self._trials = _updated(self._trials, changed, [_row(trial) for trial in changed])
+        if not self._config.holds_out:
+            changed = self._store.trials
+        summaries = [_row(trial) for trial in changed]
         rows = [{"trial_id": t.trial_id, **row} for t in changed for row in t.progress.curve]
+        if not self._config.holds_out:
+            summaries, rows = _only_last_completed(_unscored(summaries)), _unscored(rows)
+        self._trials = _updated(self._trials, changed, summaries)
         self._epochs = _updated(self._epochs, changed, rows)
         self.front = front_of(self._trials, self._config.objectives, self._config.directions)
 
@@ -79,6 +86,8 @@ class Tables:
             | {"mask_form": None if pair.form in (PLAIN, FIRST_RELEASE) else pair.form.to_json()}
             for index, pair in enumerate(pairs)
         ]
+        if not self._config.holds_out:
+            rows = [row | {"split": "train"} if row["split"] == "val" else row for row in rows]
         return pa.Table.from_pylist(
             rows,
             _schema(dict.fromkeys(texts, str) | {"fold": int, "mask_turn": int, "mask_form": str}),
@@ -91,7 +100,7 @@ class Tables:
         splits = pa.array(["val"] * (count - len(task.test)) + ["test"] * len(task.test))
         schema = _schema({"trial_id": int, "image": str, "split": str})
         schema = pa.schema([*schema, *((name, pa.float32()) for name in task.metrics)])
-        step = max(1, 2**17 // count)  # Trials in a row group, which bounds the memory.
+        step = max(1, 2**17 // max(count, 1))  # Trials in a row group, which bounds the memory.
         path = self._config.out / "images.parquet"
         with (
             atomic_write(path) as partial,
@@ -103,7 +112,7 @@ class Tables:
                     trial.final.image_scores[split].ravel()
                     for trial in trials
                     if trial.final
-                    for split in ("val", "test")
+                    for split in (("val", "test") if self._config.holds_out else ("test",))
                 ]
                 scores = np.concatenate(flat, dtype=np.float32).reshape(-1, len(task.metrics)).T
                 repeated = np.tile(np.arange(count), len(trials))
@@ -131,6 +140,17 @@ def _updated(table: pa.Table, changed: list[Trial], rows: list[dict[str, Any]]) 
     return pa.concat_tables([table.filter(~stale), fresh]).sort_by("trial_id")
 
 
+def _unscored(rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Without scores on validation photos that were trained on."""
+    return [{key: row[key] for key in row if not key.startswith("val_")} for row in rows]
+
+
+def _only_last_completed(rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """With no held-out score to choose by, the longest trained model is the result."""
+    earlier = [row["trial_id"] for row in rows if row["status"] == "completed"][:-1]
+    return [row | {"status": "stopped"} if row["trial_id"] in earlier else row for row in rows]
+
+
 def _row(trial: Trial) -> dict[str, Any]:
     progress = trial.progress
     latest: dict[str, Any] = next((row for row in reversed(progress.curve) if "val_iou" in row), {})
@@ -138,6 +158,8 @@ def _row(trial: Trial) -> dict[str, Any]:
     return {
         **(trial.final.columns if trial.final else scores),
         **trial.params,
+        **(asdict(trial.origin) if trial.origin else {}),
+        **({"steps": progress.steps} if progress.steps is not None else {}),
         "trial_id": trial.trial_id,
         "status": trial.state.status,
         "epochs_trained": progress.trained,

@@ -29,6 +29,8 @@ STANDARD = tuple(_STANDARD)
 # Similarity columns, which is not what its equations say.
 PAPER_SCRIPT = ("opened_iou", "component_count_ratio", "boundary_iou", "skeleton_iou")
 
+SHARES = frozenset(STANDARD + PAPER_SCRIPT) - {"component_error"}  # These run from 0 to 1.
+
 COSTS = ("gflops", "params", "latency_ms")
 
 # `trainables.metrics.scoring.add_metric` adds the users' own.

@@ -17,6 +17,7 @@ pretrained: true
 options:
   sampler: grid
   eval_size: trial
+  threshold: 0.5
   thin_width: 5
   prefer_stratify_by: '^(.*?)_branch'
   metrics: [opened_iou, component_count_ratio, boundary_iou, skeleton_iou]

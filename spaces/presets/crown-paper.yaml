@@ -14,4 +14,5 @@ options:
   sampler: grid
   objective: [iou, gflops]
   eval_size: trial
+  threshold: 0.5
   split: [0.7, 0.15, 0.15]

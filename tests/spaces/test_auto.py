@@ -67,16 +67,17 @@ def test_whole_photos_take_part_only_where_strokes_survive_a_square():
 
 
 def test_trials_fit_the_time_and_the_machines_speed():
-    def steps(**options):
-        return small(derived(facts((256, 256)), **options)[0], "steps")[0]
+    def steps(key="increment", **options):
+        return small(derived(facts((256, 256)), **options)[0], key)[0]
 
-    assert steps(time="12m", step=0.01) == 2 * steps(time="12m", step=0.02) == 4000
+    assert steps(time="12m", step=0.01) == 2 * steps(time="12m", step=0.02) == 1000
     assert steps(time="12m") < steps(time="2h") < 10 * steps(time="12m")
-    assert steps(time="12m", folds=3) < steps(time="12m") / 2
+    assert steps(time="12m", trials=5) == steps("steps", time="12m", sampler="grid") == 2000
+    assert steps("steps", time="12m", folds=3) < 1000
 
 
 def test_only_a_search_of_many_trials_tunes_the_recipe():
-    assert derived(facts(), time="12m")[0].is_finite
+    assert not isinstance(small(derived(facts(), time="12m")[0], "learning_rate"), Range)
     assert isinstance(small(derived(facts(), CLUSTER, time="2h")[0], "learning_rate"), Range)
     assert derived(facts(), CLUSTER, time="2h", sampler="grid")[0].is_finite
 

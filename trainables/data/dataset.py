@@ -1,9 +1,11 @@
 """From the data options to checked pairs, their reading and their split."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -18,7 +20,7 @@ from trainables.data.labels.detection import foreground_share, reading_of, unnam
 from trainables.data.labels.histogram import merged, values_and_shares
 from trainables.data.labels.reading import MaskReading
 from trainables.data.labels.values import WHITE
-from trainables.data.pairs import FIRST_RELEASE, Diagnostics, Pair, excerpt
+from trainables.data.pairs import FIRST_RELEASE, Diagnostics, MaskForm, Pair, excerpt
 from trainables.data.photos.intensity import Ranges, describe, ranges_of
 from trainables.data.samples import Sample, read_samples
 from trainables.data.splits.assignment import assign_splits, keep_published
@@ -52,6 +54,14 @@ class Dataset:
         scaled = [self.intensity] if self.intensity else []
         return digest_of(self.contents, self.reading.to_dict(), placed, *scaled)
 
+    def with_training(self, names: Collection[str]) -> "Dataset":
+        """This data set with the pairs of these names in its training split."""
+        samples = (
+            replace(s, pair=replace(s.pair, split="train")) if s.pair.name in names else s
+            for s in self.samples
+        )
+        return replace(self, samples=tuple(samples))
+
     def indices(self, split: str) -> np.ndarray:
         return np.flatnonzero([pair.split == split for pair in self.pairs])
 
@@ -68,6 +78,29 @@ def load_dataset(options: DataOptions, earlier: EarlierRun | None = None) -> Dat
     notes = _notes_or_error(diagnostics)
     assert reading is not None
     return Dataset(tuple(samples), reading, intensity_of(samples, options), notes)
+
+
+def stored_dataset(
+    rows: Sequence[Mapping[str, Any]], reading: Mapping[str, Any], intensity: Ranges | None
+) -> Dataset:
+    """A run's data as it read and split it, from the `rows` of its split.parquet."""
+    known, diagnostics = MaskReading.from_dict(reading), Diagnostics()
+    pairs = [
+        Pair(
+            row["name"],
+            Path(row["image"]),
+            Path(row["mask"]),
+            row["split"],
+            row["stratum"] or "",
+            row["group"] or "",
+            form=FIRST_RELEASE if known.version == 1 else MaskForm.from_json(row["mask_form"]),
+        )
+        for row in rows
+    ]
+    is_turned = any((row["mask_turn"] or 1) > 1 for row in rows)
+    options = DataOptions(mask_orientation="stored" if is_turned else "upright")
+    samples = read_samples(pairs, options, diagnostics)
+    return Dataset(tuple(samples), known, intensity, _notes_or_error(diagnostics))
 
 
 def check_dataset(options: DataOptions) -> tuple[list[Sample], MaskReading | None, Diagnostics]:

@@ -44,8 +44,7 @@ def save_model(path: Path, state_dict: Mapping[str, torch.Tensor], card: ModelCa
     write_with_digest(path, safetensors.torch.save(tensors, metadata))
 
 
-def load_saved(path: Path) -> tuple[torch.nn.Module, ModelCard]:
-    """The model, on the CPU and in eval mode, and its card. Nothing is downloaded or unpickled."""
+def read_saved(path: Path) -> tuple[dict[str, torch.Tensor], ModelCard]:
     damaged = UserError(
         f"{path} is damaged, or is not a model that segfront saved. "
         "Copy it again from the run's models folder."
@@ -58,6 +57,12 @@ def load_saved(path: Path) -> tuple[torch.nn.Module, ModelCard]:
         weights = safetensors.torch.load_file(path)
     except (safetensors.SafetensorError, ValidationError) as error:
         raise damaged from error
+    return weights, card
+
+
+def load_saved(path: Path) -> tuple[torch.nn.Module, ModelCard]:
+    """The model, on the CPU and in eval mode, and its card. Nothing is downloaded or unpickled."""
+    weights, card = read_saved(path)
     if card.architecture.backbone != NO_BACKBONE:
         _check_backbone(path, card.architecture.backbone)
     module = build_model(card.architecture, pretrained=False)

@@ -12,7 +12,7 @@ from torch import Tensor
 from trainables.digests import BLANK, write_with_digest
 
 Tensors = dict[str, Tensor]
-_GROUPS = ("weights", "moments", "best_weights", "kept_weights")
+_GROUPS = ("weights", "moments", "average", "best_weights", "kept_weights")
 
 
 @dataclass
@@ -30,6 +30,7 @@ class Checkpoint:
 
     weights: Tensors = field(default_factory=dict)
     moments: Tensors = field(default_factory=dict)
+    average: Tensors = field(default_factory=dict)
     best_weights: Tensors = field(default_factory=dict)  # Empty while they equal `weights`.
     kept_weights: Tensors = field(default_factory=dict)  # The first fold's, during later folds.
 

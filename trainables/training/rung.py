@@ -2,11 +2,13 @@
 
 import statistics
 import time
+from itertools import starmap
 from typing import Any
 
 import numpy as np
 import torch
 
+from spaces.catalog.metrics import METRICS
 from trainables.metrics.scoring import Scores, mean_scores
 from trainables.models.saved import ModelCard, save_model
 from trainables.threads import fitted_threads
@@ -15,6 +17,7 @@ from trainables.training.distributed import ProcessGroup
 from trainables.training.trainer import Trainer
 from trainables.training.validation import (
     check_saved,
+    choose_threshold,
     latency_ms,
     score_images,
     validate,
@@ -37,12 +40,16 @@ def train_rung(task: Task, rung: Rung, group: ProcessGroup = CPU) -> RungResult:
     final, validation_seconds = None, 0.0
     while final is None:
         trainer = Trainer(task, rung, state, group)
-        rows, seconds = _train(trainer, rung, deadline)
+        rows, seconds = _train(trainer, rung, deadline, started + rung.final_seconds)
         validation_seconds += seconds
         curve += [] if state.fold else rows
         if not trainer.finished:
             if group.rank == 0:
                 save_checkpoint(trainer.checkpoint(), rung.target)
+            break
+        if _is_beaten(curve, rung):
+            if group.rank == 0:
+                save_model(rung.target, trainer.model.state_dict(), _card(task, rung))
             break
         trainer.keep_best()
         state = Checkpoint(
@@ -57,17 +64,26 @@ def train_rung(task: Task, rung: Rung, group: ProcessGroup = CPU) -> RungResult:
         trained=state.finished_folds[0]["epochs"] if state.fold else state.epoch,
         seconds=time.monotonic() - started,
         curve=curve,
+        steps=curve[-1]["steps"] if curve and rung.candidate.increment else None,
         final=final,
         validation_seconds=validation_seconds,
         gpu_mb=torch.cuda.mem_get_info(group.device)[1] / 2**20 if group.on_gpu else None,
     )
 
 
-def _train(trainer: Trainer, rung: Rung, deadline: float) -> tuple[list[dict[str, Any]], float]:
+def _train(
+    trainer: Trainer, rung: Rung, deadline: float, end: float
+) -> tuple[list[dict[str, Any]], float]:
     """A row for each epoch that ends, and the seconds that their validation took."""
     task, state, rows, validation_seconds = trainer.task, trainer.state, [], 0.0
-    while not trainer.finished and state.epoch < rung.stop_epoch and trainer.train_epoch(deadline):
+    while not trainer.finished and state.epoch < rung.stop_epoch:
+        if not (
+            trainer.train_epoch(min(deadline, end)) or trainer.group.any(time.monotonic() > end)
+        ):
+            break
         started = time.monotonic()
+        if trainer.candidate.increment and state.step:
+            trainer.adopt_average()
         ends_rung = state.epoch + 1 == rung.stop_epoch
         names = task.rung_metrics if ends_rung or rung.score_every_epoch else ()
         check = (
@@ -82,7 +98,8 @@ def _train(trainer: Trainer, rung: Rung, deadline: float) -> tuple[list[dict[str
         rows.append(
             {
                 "epoch": state.epoch + 1,
-                "train_loss": state.epoch_loss / trainer.steps,
+                "train_loss": state.epoch_loss / state.step if state.step else None,
+                "steps": state.step,
                 "val_loss": validation.loss,
                 "learning_rate": trainer.learning_rate(trainer.first_step),
                 "seconds": state.epoch_seconds + seconds,
@@ -96,14 +113,31 @@ def _train(trainer: Trainer, rung: Rung, deadline: float) -> tuple[list[dict[str
     return rows, validation_seconds
 
 
+def _is_beaten(curve: list[dict[str, Any]], rung: Rung) -> bool:
+    def at_least(name: str, theirs: float) -> bool:
+        own = curve[-1][f"val_{name}"]
+        return own is None or (theirs >= own if METRICS[name].higher_is_better else theirs <= own)
+
+    return any(all(starmap(at_least, rival.items())) for rival in rung.rivals)
+
+
+def _card(task: Task, rung: Rung, **known: Any) -> ModelCard:
+    known = {"threshold": task.threshold or 0.5, "intensity": task.arrays.intensity} | known
+    return ModelCard(
+        rung.candidate.architecture, rung.trial_id, thin_width=task.thin_width, **known
+    )
+
+
 def _score_fold(trainer: Trainer) -> dict[str, Any]:
     task, started = trainer.task, time.monotonic()
     val = task.folds[trainer.state.fold].val
-    val_images, recalls = score_images(trainer, val)
+    threshold = choose_threshold(trainer)
+    val_images, recalls = score_images(trainer, val, threshold)
     return {
         "epochs": trainer.state.epoch,
         "val": val_images,
-        "test": score_images(trainer, task.test)[0],
+        "test": score_images(trainer, task.test, threshold)[0],
+        "threshold": threshold,
         "recall_curve": recalls,
         "latency_ms": latency_ms(trainer),
         "seconds": time.monotonic() - started,
@@ -112,18 +146,14 @@ def _score_fold(trainer: Trainer) -> dict[str, Any]:
 
 def _finish(trainer: Trainer, rung: Rung, state: Checkpoint) -> FinalScores:
     task, folds = trainer.task, state.finished_folds
+    threshold = folds[0].get("threshold", 0.5)  # A checkpoint of format 1 has none.
     if trainer.group.rank == 0:
-        card = ModelCard(
-            rung.candidate.architecture,
-            rung.trial_id,
-            recall_curve=folds[0]["recall_curve"],
-            thin_width=task.thin_width,
-            intensity=task.arrays.intensity,
-        )
+        card = _card(task, rung, threshold=threshold, recall_curve=folds[0]["recall_curve"])
         save_model(rung.target, state.kept_weights, card)
         trainer.model.load_state_dict(state.kept_weights)
         check_saved(trainer, rung.target)
     columns: Scores = {"latency_ms": statistics.fmean(fold["latency_ms"] for fold in folds)}
+    columns["threshold"] = threshold
     for split in ("val", "test"):
         means = [mean_scores(fold[split]) for fold in folds]
         for name, mean in mean_scores(means).items():

@@ -34,6 +34,7 @@ def make_task(
         seed=settings.seed,
         foreground_share=profile.foreground_share,
         has_up=profile.has_up,
+        threshold=None if settings.threshold == "auto" else settings.threshold,
     )
     for name in optimised:
         truths = (Truth(*arrays.truth(index), width) for index in task.folds[0].val)

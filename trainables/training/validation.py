@@ -17,7 +17,7 @@ from trainables.data.photos.resize import to_grid
 from trainables.inference.tiles import photo_logits
 from trainables.losses.terms import build_loss
 from trainables.metrics.scoring import Scores, Truth, score
-from trainables.metrics.thresholds import recall_curve
+from trainables.metrics.thresholds import best_threshold, iou_curve, logit, recall_curve
 from trainables.models.saved import load_saved
 from trainables.parallel import threaded_map
 from trainables.training.batch_norm import recalibrated, window
@@ -65,7 +65,8 @@ def validate(trainer: Trainer, names: Sequence[str]) -> Validation:
                 kept = np.isin(chunk, scored)
                 yield chunk[kept], logits[torch.from_numpy(kept)]
 
-    images = _on_grid(trainer, accumulated(), lambda truth, grid: score(truth, grid > 0, names))
+    level = logit(trainer.task.threshold or 0.5)
+    images = _on_grid(trainer, accumulated(), lambda truth, grid: score(truth, grid > level, names))
     mean_loss = trainer.group.total(loss).item() / len(indices)
     hits, false_alarms = trainer.group.total(shares).flip(1).cumsum(1)
     swept_iou = (hits / (hits[-1] + false_alarms).clamp(min=1e-9)).max().item()
@@ -78,25 +79,32 @@ def validate_recalibrated(trainer: Trainer, names: Sequence[str]) -> Validation:
     Even those of the last steps are stale enough to halve an early IoU. The loss still uses them,
     since it chooses the best epoch, which must not depend on where its rungs end.
     """
-    loss, task, group = validate(trainer, ()).loss, trainer.task, trainer.group
-    steps, rng = window(trainer.steps), np.random.default_rng(task.seed)
-    batch = trainer.batches.stream(task.folds[trainer.state.fold].train, steps, rng, plain=True)
-    pieces = (
-        piece
-        for step in range(steps)
-        for piece in batch(step, slice(None)).images.tensor_split(group.size)
-    )
-    with recalibrated(trainer.forward, pieces, group.precision()):
+    loss, batches = validate(trainer, ()).loss, trainer.calibration_batches(window(trainer.steps))
+    with recalibrated(trainer.forward, batches, trainer.group.precision()):
         return replace(validate(trainer, names), loss=loss)
 
 
-def score_images(trainer: Trainer, indices: np.ndarray) -> tuple[list[Scores], list[float] | None]:
+def choose_threshold(trainer: Trainer) -> float:
+    """The run's, or else the one with the best IoU on the fold's fixed part."""
+    task = trainer.task
+    if task.threshold is not None:
+        return task.threshold
+    photos = task.validation_subset(task.folds[trainer.state.fold].val)
+    predictions = _predictions(trainer, photos, exact=False)
+    return best_threshold(
+        _on_grid(trainer, predictions, lambda truth, grid: iou_curve(grid, truth))
+    )
+
+
+def score_images(
+    trainer: Trainer, indices: np.ndarray, threshold: float
+) -> tuple[list[Scores], list[float] | None]:
     """Every metric for each image, in float32 as in prediction, and the mean recall curve."""
     results = _on_grid(
         trainer,
         _predictions(trainer, indices, exact=True),
         lambda truth, grid: (
-            score(truth, grid > 0, trainer.task.metrics),
+            score(truth, grid > logit(threshold), trainer.task.metrics),
             recall_curve(grid, truth),
         ),
     )

@@ -36,6 +36,7 @@ class Task:
     seed: int = 0
     foreground_share: float = 0.5  # Of the training masks.
     has_up: bool = True
+    threshold: float | None = None  # None: each model gets the one that is best on validation.
     rewards_empty: bool = False  # See `Truth`.
     _truths: dict[tuple[int, Size | None], Truth] = field(default_factory=dict, init=False)
 
@@ -67,7 +68,7 @@ class Task:
 
     def total_steps(self, candidate: Candidate, fold: int = 0) -> int:
         """An epoch of crops has as many pixels as the training photos have at their scale."""
-        if candidate.steps:
+        if candidate.steps is not None:
             return candidate.steps
         train = self.folds[fold].train
         images = len(train)
@@ -83,6 +84,10 @@ class Rung:
 
     `target` is a checkpoint, or the model if the trial ends. After `seconds` the rung is cut
     short at the next step, so that its work is saved.
+
+    The last three fields are for a candidate with an `increment`. It starts from the model
+    `parent`, if there is one. After `final_seconds` it ends with the steps that it has. If one of
+    `rivals` is at least as good on each of its metrics, the model is saved but not scored in full.
     """
 
     trial_id: int
@@ -93,6 +98,9 @@ class Rung:
     seconds: float = inf
     micro_batches: int = 1
     score_every_epoch: bool = False
+    parent: Path | None = None
+    final_seconds: float = inf
+    rivals: tuple[dict[str, float], ...] = ()
 
 
 @dataclass(frozen=True)
@@ -112,5 +120,6 @@ class RungResult:
     curve: list[dict[str, Any]] = field(default_factory=list)  # A row for each new epoch.
     final: FinalScores | None = None
     validation_seconds: float = 0.0  # The part of `seconds` that went into scoring.
+    steps: int | None = None  # Of a trial with an `increment`, once it has ended.
     gpu_mb: float | None = None  # The device's size.
     node: str = ""  # Ray's id of the node that trained it.

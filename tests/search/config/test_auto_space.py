@@ -127,7 +127,7 @@ def test_a_run_of_format_1_keeps_its_space_grid_and_thin_width_under_the_new_def
 def test_a_higher_scale_is_not_expected_to_train_for_longer(trees, tmp_path):
     problem = SegmentationProblem(config_of(trees, tmp_path, space=write(tmp_path, TWIGS)))
     costs = [problem._price_of({"scale": scale}) for scale in (0.5, 1.0)]
-    passes = [problem._passes({"scale": scale}) for scale in (0.5, 1.0)]
+    passes = [problem._passes(None, {"scale": scale}) for scale in (0.5, 1.0)]
     assert costs[1] == pytest.approx(4 * costs[0])
     assert costs[1] * passes[1] == pytest.approx(costs[0] * passes[0])
 

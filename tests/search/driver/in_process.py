@@ -22,14 +22,22 @@ class Search:
     def __init__(self, folder, data, space, clock=None, **options):
         folder.mkdir(exist_ok=True)
         options |= {"data": data, "space": tiny.write_space(folder, **space), "out": folder / "run"}
-        request = read_request(options)
+        self._open(read_request(options), clock)
+
+    @classmethod
+    def of(cls, request):
+        search = cls.__new__(cls)
+        search._open(request, None)
+        return search
+
+    def _open(self, request, clock):
         run_folder.check_usable(request.out)
         self.config = prepare(run_folder.with_stored_defaults(request))
         self.config.out.mkdir(exist_ok=True)
         self.store = session.open_store(self.config)
         self.clock = clock or Clock(time.monotonic(), None)
         self.scheduler = session.make_scheduler(self.config, self.store, self.clock)
-        self.stand_in = StandIn(folder / "rungs.jsonl")
+        self.stand_in = StandIn(request.out.parent / "rungs.jsonl")
 
     def next_rung(self):
         trial = self.scheduler.next_trial(slots=1)

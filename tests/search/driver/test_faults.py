@@ -19,16 +19,20 @@ from search.results.folder import load_run
 from tests import tiny
 from tests.search.driver.processes import Driver, is_alive, wait_until
 
+ENDED = ("completed", "stopped")  # Nothing pauses here, as there is no --time.
 SIGNALS = (signal.SIGKILL, signal.SIGTERM, signal.SIGINT)
 SPACE = {"learning_rate": "{low: 1e-3, high: 2e-2, log: true}", "epochs": 3, "batch_size": 6}
-SPACE["families"] = "{squares: {}, crops: {head: twig, scale: 0.75, crop: 32, optimizer: muon}}"
+SPACE["families"] = """
+  squares: {head: un2, resolution: 32, decoder_width: 0.06}
+  crops: {head: twig, scale: 0.75, crop: 32, optimizer: muon}
+  open_ended: {head: twig, scale: [0.5, 1], crop: 32, optimizer: muon, increment: 10}"""
 
 
 class Witness:
-    """Opens every Parquet file at each look, and holds on to each completed trial."""
+    """Opens every Parquet file at each look, and holds on to each trial that has ended."""
 
     def __init__(self, out):
-        self.out, self.completed, self.epochs = out, {}, 0
+        self.out, self.completed, self.seconds = out, {}, 0
 
     def look(self):
         tables = {
@@ -40,8 +44,8 @@ class Witness:
             assert not [row["error"] for row in rows.values() if row["error"]]
             for trial_id, row in self.completed.items():
                 assert rows[trial_id] == row
-            self.completed = {i: row for i, row in rows.items() if row["status"] == "completed"}
-            self.epochs = sum(row["epochs_trained"] for row in rows.values())
+            self.completed = {i: row for i, row in rows.items() if row["status"] in ENDED}
+            self.seconds = sum(row["train_seconds"] for row in rows.values())
 
     def watch(self, driver, condition, what):
         def met():
@@ -53,11 +57,11 @@ class Witness:
         wait_until(met, what)
 
     def see_training(self, driver):
-        """More epochs than can have been under way already."""
+        """More than can have been under way already."""
         self.watch(driver, lambda: "Training on" in driver.output, "Ray")
         self.look()
-        goal = self.epochs + 4
-        self.watch(driver, lambda: self.epochs >= goal, "training")
+        goal = self.seconds + 2
+        self.watch(driver, lambda: self.seconds >= goal, "training")
 
     def pause(self, driver, seconds):
         end = time.monotonic() + seconds
@@ -130,11 +134,13 @@ def test_no_fault_loses_changes_or_repeats_a_completed_trial(trees, tmp_path, ro
     assert last.process.wait(600) == 0, last.output
     witness.look()
     run = load_run(witness.out)
-    assert len(witness.completed) == len(run.trials) > rounds // 2
-    assert len(run.query("SELECT DISTINCT head, learning_rate FROM trials")) == len(run.trials)
-    assert set(Counter(run.epochs["trial_id"].to_pylist()).values()) == {3}
+    assert len(witness.completed) == len(run.trials) > max(1, rounds // 5)
+    distinct = "SELECT DISTINCT head, scale, learning_rate, steps, inherited_steps FROM trials"
+    assert len(run.query(distinct)) == len(run.trials)
+    lengths = {trial_id: row["epochs"] or 1 for trial_id, row in witness.completed.items()}
+    assert Counter(run.epochs["trial_id"].to_pylist()) == lengths
     assert run.saved_trials() == set(witness.completed)
-    assert {"twig"} < set(run.trials["head"].to_pylist()) or rounds < 100
+    assert len(run.query("SELECT DISTINCT head, increment FROM trials")) == 3 or rounds < 100
     assert not [*run.path.glob("checkpoints/*"), *run.path.glob(".*.partial")]
 
 

@@ -180,13 +180,14 @@ def test_a_run_keeps_the_scoring_of_empty_masks_that_it_began_with(trees, tmp_pa
     assert [iou_for_nothing(3), iou_for_nothing(4)] == [1, 1]
 
 
-def test_changing_the_test_masks_changes_no_decision(trees, tmp_path):
+@pytest.mark.parametrize("length", [{}, {"epochs": None, "increment": 20}], ids=["fixed", "open"])
+def test_changing_the_test_masks_changes_no_decision(trees, tmp_path, length):
     def train(task, rung):
         outcome = train_rung(task, rung)
         return replace(outcome, seconds=float(len(outcome.curve)))  # Not this machine's noise.
 
     space = {"learning_rate": "{low: 1e-3, high: 3e-2, log: true}", "epochs": 6, "batch_size": 1}
-    space |= {"head": "un2", "resolution": 32, "decoder_width": "[0.02, 0.06]"}
+    space |= {"head": "un2", "resolution": 32, "decoder_width": "[0.02, 0.06]"} | length
     data = shutil.copytree(trees, tmp_path / "data")
     before = Search(tmp_path / "before", data, space, trials=4).go(train)
     for row in before.split.to_pylist():

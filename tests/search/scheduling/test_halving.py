@@ -25,7 +25,7 @@ def progress(final, cost, rungs=1, pace=1.0):
 
 
 class InOrder(TableProblem):
-    def sampler(self, earlier_trials):
+    def sampler(self, *_):
         return ({"model": number} for (number,) in self.table.rows)
 
     def rungs(self, params):

@@ -5,6 +5,8 @@ Its finest level has stride 2, which costs a quarter of what stride 1 would, and
 draws each of that level's four pixels on its own (Shi et al., CVPR 2016).
 """
 
+from collections.abc import Mapping
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
@@ -13,6 +15,7 @@ from trainables.models.width import scaled
 
 # By level, at width 1. A level has a quarter of the pixels of the one above, so depth is cheap.
 CHANNELS = (16, 24, 36, 54, 80, 80, 80)
+NEW_GAIN = 1e-3
 
 
 def _pointwise(inputs: int, outputs: int) -> list[nn.Module]:
@@ -60,6 +63,21 @@ class Twig(nn.Module):
     @property
     def output_bias(self) -> Tensor | None:
         return self.output.bias
+
+    def aligned(self, weights: Mapping[str, Tensor]) -> dict[str, Tensor]:
+        """The weights of a Twig of any depth, under the names of this one's same levels."""
+        theirs = len({name.split(".")[1] for name in weights if name.startswith("encoder.")})
+        added, renamed = len(self.encoder) - theirs, {}
+        for name, tensor in weights.items():
+            part, _, rest = name.partition(".")
+            if part in ("laterals", "decoder"):  # These count from the deepest level.
+                level, _, rest = rest.partition(".")
+                rest = f"{int(level) + added}.{rest}"
+            renamed[f"{part}.{rest}"] = tensor
+        if added > 0:  # The new layers join in through small gains. Before a ReLU, 0 would stay 0.
+            for gain in (f"laterals.{added - 1}.1.weight", f"decoder.{added - 1}.branch.2.weight"):
+                renamed[gain] = torch.full_like(self.get_parameter(gain), NEW_GAIN)
+        return renamed
 
     def forward(self, images: Tensor) -> Tensor:
         x = images - 0.5
