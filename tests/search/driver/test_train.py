@@ -89,13 +89,8 @@ def test_new_photos_fine_tune_and_those_it_trained_on_are_never_scored(source, t
 def test_a_model_of_format_1_trains_on(tmp_path):
     kept = shutil.copytree(tiny.RUNS / "format-1", tmp_path / "kept")
     space = {"space": kept / "space.yaml", "data": kept / "data", "out": kept / "run", "trials": 4}
-    run = Search.of(read_request(space)).go(train_rung)
-    trial = next(
-        r["trial_id"]
-        for r in run.trials.to_pylist()
-        if r["head"] == "un2" and r["test_iou"] is not None
-    )
-    request = training_request(run, trial, False, {"out": tmp_path / "more", "trials": 2})
+    run = Search.of(read_request(space)).go(rungs=0)  # Notes where its data is by now.
+    request = training_request(run, 0, False, {"out": tmp_path / "more", "trials": 2})
     assert Search.of(request).go(train_rung).trials["status"].to_pylist() == ["completed"] * 2
 
 
