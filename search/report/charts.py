@@ -172,7 +172,8 @@ def _ancestors(trials: pa.Table, ids: list[int]) -> dict[int, dict[int, int]]:
     rows = trials.select(["trial_id", "parent", "steps", "increment"]).to_pylist()
     by_id, lines = {row["trial_id"]: row for row in rows if row["increment"]}, {}
     for trial in ids:
-        line, row = [], by_id.get(trial)
+        line: list[Row] = []
+        row = by_id.get(trial)
         while row:
             line.insert(0, row)
             row = by_id.get(row["parent"])
