@@ -97,6 +97,26 @@ class Trial:
         return self.final is not None or self.progress.steps is not None
 
     @property
+    def reason(self) -> str | None:
+        """Why it ended, for the `reason` column. None while it runs."""
+        progress = self.progress
+        if self.state is State.FAILED:
+            return "It failed with an error."
+        if self.state is State.PAUSED:
+            return "The search ended first. A longer one would continue it."
+        if self.state is State.PRUNED:
+            if self.has_model:
+                return "A model that costs no more scored better, so it was not scored in full."
+            return "Its scores so far promised too little for the front."
+        if self.state is not State.COMPLETED:
+            return None
+        if progress.steps is not None and progress.steps < self.params["steps"]:
+            return "The time ran out, so it was scored as it was."
+        if progress.trained < progress.epochs:
+            return "Its validation loss stopped falling."
+        return "It trained to its planned length."
+
+    @property
     def steering_values(self) -> list[Any] | None:
         """The objectives by which it is compared, once it has ended with a model.
 

@@ -41,7 +41,7 @@ class Tables:
             | dict.fromkeys(["train_seconds", "validation_seconds", "finished_seconds"], float)
             | {"micro_batches": int}
             | dict.fromkeys(scores, float)
-            | {"error": str}
+            | {"reason": str, "error": str}
         )
         curve = [*CURVE, *(f"val_{name}" for name in task.rung_metrics)]
         self._epoch_schema = _schema({"trial_id": int, "epoch": int} | dict.fromkeys(curve, float))
@@ -148,7 +148,8 @@ def _unscored(rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
 def _only_last_completed(rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
     """With no held-out score to choose by, the longest trained model is the result."""
     earlier = [row["trial_id"] for row in rows if row["status"] == "completed"][:-1]
-    return [row | {"status": "stopped"} if row["trial_id"] in earlier else row for row in rows]
+    outdated = {"status": "stopped", "reason": "A later trial trained it on."}
+    return [row | outdated if row["trial_id"] in earlier else row for row in rows]
 
 
 def _row(trial: Trial) -> dict[str, Any]:
@@ -169,5 +170,6 @@ def _row(trial: Trial) -> dict[str, Any]:
         "validation_seconds": progress.validation_seconds or None,
         "finished_seconds": progress.finished_seconds,
         "micro_batches": progress.micro_batches,
+        "reason": trial.reason,
         "error": progress.error,
     }

@@ -46,3 +46,23 @@ def test_readers_at_any_pace_see_what_the_store_holds(seed):
                     assert before is seen.get(now.trial_id)
                     seen[now.trial_id] = now
                 assert [seen[number] for number in range(8)] == store.trials
+
+
+@pytest.mark.parametrize(
+    ("state", "progress", "words"),
+    [
+        (State.COMPLETED, {"trained": 9}, "planned length"),
+        (State.COMPLETED, {"trained": 4}, "stopped falling"),
+        (State.COMPLETED, {"trained": 9, "steps": 100}, "planned length"),
+        (State.COMPLETED, {"trained": 9, "steps": 60}, "time ran out"),
+        (State.PRUNED, {"steps": 100}, "costs no more"),
+        (State.PRUNED, {"trained": 3}, "too little"),
+        (State.PAUSED, {"trained": 3}, "would continue"),
+        (State.FAILED, {"error": "NaN"}, "failed"),
+    ],
+)
+def test_a_trial_tells_why_it_ended(state, progress, words):
+    store = TrialStore()
+    store.add(None, {"steps": 100}, Cost(1, 1, 1), epochs=9)
+    assert store.transition(0, State.TRAINING).reason is None
+    assert words in store.transition(0, state, **progress).reason
