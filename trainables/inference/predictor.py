@@ -42,6 +42,7 @@ class Predictor:
     min_area: int = 0
     tile: int = TILE
     device: str = "cpu"
+    zoom: float | None = None  # If one was chosen. It is a factor of `sizes` already.
 
     @classmethod
     def load(cls, path: Location) -> "Predictor":
@@ -61,6 +62,7 @@ class Predictor:
         close: int = 0,
         min_area: int = 0,
         tile: int = TILE,
+        zoom: float | None = None,
     ) -> "Predictor":
         """This model with other settings.
 
@@ -68,6 +70,7 @@ class Predictor:
         `scales` times the model's own size are averaged. Then gaps of up to `close` pixels are
         filled, and components of fewer than `min_area` pixels are removed. A large photo is cut
         into tiles of at most `tile` of the network's pixels a side, plus their margins.
+        With `zoom`, the network sees each photo as if it had so many times its width and height.
         """
         if threshold is not None and recall is not None:
             raise UserError("Give a threshold or a recall, not both: a recall sets the threshold.")
@@ -82,10 +85,11 @@ class Predictor:
             raise UserError("Give at least one scale. The model's own size is 1.")
         if tile < SMALLEST_TILE:
             raise UserError(f"A tile has at least {SMALLEST_TILE} pixels a side, not {tile}.")
-        sizes = tuple(sorted(set(map(self._size_at, scales))))
-        return replace(
-            self, threshold=threshold, sizes=sizes, close=close, min_area=min_area, tile=tile
-        )
+        if zoom is not None:
+            self._check_zoom(zoom)
+        sizes = tuple(sorted({self._size_at(scale, zoom or 1) for scale in scales}))
+        cleanup = replace(self, threshold=threshold, close=close, min_area=min_area)
+        return replace(cleanup, sizes=sizes, tile=tile, zoom=zoom)
 
     def logits(self, photo: Photo, size: tuple[int, int] | None = None) -> np.ndarray:
         """Float32 logits of this (height, width); by default the upright photo's."""
@@ -136,14 +140,25 @@ class Predictor:
             mask = close_gaps(mask, self.close)
         return remove_specks(mask, self.min_area) if self.min_area > 1 else mask
 
-    def _size_at(self, scale: float) -> Size:
+    def _check_zoom(self, zoom: float) -> None:
         architecture = self.card.architecture
-        if scale == 1:
+        if architecture.scale is None and zoom != 1:
+            raise UserError(
+                f"This model sees every photo as a square of {architecture.side} pixels, whatever "
+                "its size, so a zoom would change nothing. Leave it out."
+            )
+        most = LARGEST_SCALE / (architecture.scale or 1)
+        if not 0 < zoom <= most:
+            raise UserError(f"This model takes a zoom above 0 and up to {most:.3g}, not {zoom:g}.")
+
+    def _size_at(self, scale: float, zoom: float) -> Size:
+        architecture = self.card.architecture
+        if scale == zoom == 1:
             return architecture.size
         if not 0 < scale <= LARGEST_SCALE:
             raise UserError(f"A scale must be above 0 and at most {LARGEST_SCALE}, not {scale:g}.")
         if architecture.scale:
-            other = replace(architecture, scale=scale * architecture.scale)
+            other = replace(architecture, scale=scale * zoom * architecture.scale)
         else:
             side = max(round(scale * architecture.side / _STRIDE), 2) * _STRIDE
             other = replace(architecture, resolution=side)

@@ -24,6 +24,7 @@ class ModelCard:
 
     `recall_curve` is the mean validation recall at each of `thresholds.THRESHOLDS`.
     `intensity` is black and white for photos of more than 8 bits; None in a model of version 0.1.
+    `photo_shape` is the height and width of the median training photo, upright.
     """
 
     architecture: Architecture
@@ -32,6 +33,7 @@ class ModelCard:
     recall_curve: list[float] | None = None
     thin_width: int = 5
     intensity: Mapping[str, tuple[float, float]] | None = None
+    photo_shape: tuple[int, int] | None = None
 
 
 def save_model(path: Path, state_dict: Mapping[str, torch.Tensor], card: ModelCard) -> None:

@@ -1,5 +1,7 @@
 """Decoding any image file, photo or mask, without losing a bit of its depth."""
 
+import math
+from collections.abc import Iterable
 from pathlib import Path
 from typing import IO
 
@@ -43,10 +45,27 @@ def read_header(path: Path) -> tuple[tuple[int, int], np.dtype]:
     """The height and width before any EXIF rotation, and the type of the samples."""
     with open_bytes(path) as file:
         if is_tiff(file):
-            return tiff_header(file, path)
+            return tiff_header(file, path)[:2]
         image = pillow_image(file, path)
         samples = "u2" if _is_deep_colour(image) else ImageMode.getmode(image.mode).typestr
         return image.size[::-1], np.dtype(samples)
+
+
+def upright_shape(path: Path) -> tuple[int, int]:
+    """The height and width after any EXIF rotation."""
+    with open_bytes(path) as file:
+        if is_tiff(file):
+            shape, _, turn = tiff_header(file, path)
+        else:
+            image = pillow_image(file, path)
+            shape, turn = image.size[::-1], orientation_of(image)
+    return shape[::-1] if turn >= 5 else shape
+
+
+def median_shape(shapes: Iterable[tuple[int, int]]) -> tuple[int, int]:
+    """The median by area."""
+    ordered = sorted(shapes, key=math.prod)
+    return ordered[len(ordered) // 2]
 
 
 def _is_deep_colour(image: Image.Image) -> bool:

@@ -49,11 +49,16 @@ def read_tiff(file: IO[bytes], path: Path) -> Raster:
         return _decoded(tiff, path)
 
 
-def tiff_header(file: IO[bytes], path: Path) -> tuple[tuple[int, int], np.dtype]:
-    """The height and width, and the type of the samples."""
+def tiff_header(file: IO[bytes], path: Path) -> tuple[tuple[int, int], np.dtype, int]:
+    """The height and width, the type of the samples, and the EXIF orientation."""
     with _opened(file, path) as tiff:
         page = tiff.pages.first
-        return (page.imagelength, page.imagewidth), np.dtype(page.dtype)
+        return (page.imagelength, page.imagewidth), np.dtype(page.dtype), _turn(page)
+
+
+def _turn(page: Any) -> int:
+    turn = page.tags.valueof(_ORIENTATION, 1)
+    return int(turn) if turn in range(1, 9) else 1
 
 
 @contextmanager
@@ -104,13 +109,13 @@ def _decoded(tiff: Any, path: Path) -> Raster:
         mode = _COLOUR_MODES[photometric]
         samples = pixels[..., : Image.getmodebands(mode)] >> 8 * (pixels.itemsize - 1)
         picture = Image.frombytes(mode, size[::-1], samples.astype(np.uint8).tobytes())
-    turn, nodata = page.tags.valueof(_ORIENTATION, 1), page.tags.valueof(_GDAL_NODATA)
+    nodata = page.tags.valueof(_GDAL_NODATA)
     # Writers call every further band an alpha band, so only that of grey or RGB is taken for one.
     colour_bands = 3 if photometric in ("RGB", "YCBCR") else 1
     return Raster(
         picture,
         size,
-        int(turn) if turn in range(1, 9) else 1,
+        _turn(page),
         lossy=is_jpeg,
         nodata=float(nodata.replace(",", ".")) if nodata else None,
         hidden=masks[0].asarray(maxworkers=1) == 0 if masks else None,
