@@ -46,7 +46,7 @@ def score_folders(
     size = read_header(predicted[0])[0]
     true_reading = _truth_reading(all_truth, size, foreground, ignore, command)
     logger.info(f"Truth: {true_reading.describe()}.")
-    predicted_reading = _prediction_reading(predicted, foreground, ignore)
+    predicted_reading = prediction_reading(predicted, foreground, ignore)
     logger.info(f"Predictions: {predicted_reading.describe()}.")
 
     def scored(pair: tuple[Path, TrueMask]) -> Scores:
@@ -88,7 +88,7 @@ def _truth_reading(
     return reading_of(masks, foreground, ignore, _shades(masks) != {0}, command)
 
 
-def _prediction_reading(paths: list[Path], foreground: Values, ignore: Values) -> MaskReading:
+def prediction_reading(paths: list[Path], foreground: Values, ignore: Values) -> MaskReading:
     """Predictions of one class are that class, whatever its value. Others are read as the truth."""
     masks = list(
         map_with_progress(
