@@ -68,3 +68,13 @@ def traceable_convolution(
     return torch._convolution(
         x, weight, bias, stride, padding, dilation, transposed, extra, groups, *flags
     )
+
+
+@contextmanager
+def quiet_onnx_exporter() -> Iterator[None]:
+    """When it fails, the TorchScript exporter prints the whole graph to stdout, from C++."""
+    log, torch._C._jit_onnx_log = torch._C._jit_onnx_log, lambda *parts: None
+    try:
+        yield
+    finally:
+        torch._C._jit_onnx_log = log

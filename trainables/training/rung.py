@@ -1,5 +1,6 @@
 """One rung of one trial, from its checkpoint to the next checkpoint or the finished model."""
 
+import logging
 import statistics
 import time
 from itertools import starmap
@@ -9,6 +10,8 @@ import numpy as np
 import torch
 
 from spaces.catalog.metrics import METRICS
+from spaces.errors import UserError
+from trainables.inference.export.latency import latency_ms
 from trainables.metrics.scoring import Scores, mean_scores
 from trainables.models.saved import ModelCard, save_model
 from trainables.threads import fitted_threads
@@ -18,12 +21,13 @@ from trainables.training.trainer import Trainer
 from trainables.training.validation import (
     check_saved,
     choose_threshold,
-    latency_ms,
     score_images,
     validate,
     validate_recalibrated,
 )
 from trainables.training.work import FinalScores, Rung, RungResult, Task
+
+logger = logging.getLogger(__name__)
 
 CPU = ProcessGroup(torch.device("cpu"))
 
@@ -37,6 +41,8 @@ def train_rung(task: Task, rung: Rung, group: ProcessGroup = CPU) -> RungResult:
     deadline = started + rung.seconds
     state = load_checkpoint(rung.source) if rung.source else Checkpoint()
     curve: list[dict[str, Any]] = []
+    if rung.stop_epoch >= rung.candidate.epochs:
+        _latency(task, rung, group)  # Now, while the deadline can still make up for it.
     final, validation_seconds = None, 0.0
     while final is None:
         trainer = Trainer(task, rung, state, group)
@@ -123,9 +129,17 @@ def _is_beaten(curve: list[dict[str, Any]], rung: Rung) -> bool:
 
 def _card(task: Task, rung: Rung, **known: Any) -> ModelCard:
     known = {"threshold": task.threshold or 0.5, "intensity": task.arrays.intensity} | known
-    return ModelCard(
-        rung.candidate.architecture, rung.trial_id, thin_width=task.thin_width, **known
-    )
+    known |= {"thin_width": task.thin_width, "photo_shape": task.photo_shape}
+    return ModelCard(rung.candidate.architecture, rung.trial_id, **known)
+
+
+def _latency(task: Task, rung: Rung, group: ProcessGroup) -> float | None:
+    """A process times an architecture once. A network that ONNX cannot hold has no latency."""
+    try:
+        return None if group.rank else latency_ms(rung.candidate.architecture, task.photo_shape)
+    except UserError as error:
+        logger.warning(f"Trial {rung.trial_id} has no latency_ms. {error}")
+        return None
 
 
 def _score_fold(trainer: Trainer) -> dict[str, Any]:
@@ -139,7 +153,6 @@ def _score_fold(trainer: Trainer) -> dict[str, Any]:
         "test": score_images(trainer, task.test, threshold)[0],
         "threshold": threshold,
         "recall_curve": recalls,
-        "latency_ms": latency_ms(trainer),
         "seconds": time.monotonic() - started,
     }
 
@@ -152,8 +165,7 @@ def _finish(trainer: Trainer, rung: Rung, state: Checkpoint) -> FinalScores:
         save_model(rung.target, state.kept_weights, card)
         trainer.model.load_state_dict(state.kept_weights)
         check_saved(trainer, rung.target)
-    columns: Scores = {"latency_ms": statistics.fmean(fold["latency_ms"] for fold in folds)}
-    columns["threshold"] = threshold
+    columns: Scores = {"latency_ms": _latency(task, rung, trainer.group), "threshold": threshold}
     for split in ("val", "test"):
         means = [mean_scores(fold[split]) for fold in folds]
         for name, mean in mean_scores(means).items():

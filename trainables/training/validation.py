@@ -1,7 +1,5 @@
 """Scoring a model in training: its loss, a smooth signal, and the metrics on the common grid."""
 
-import statistics
-import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -11,7 +9,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from spaces.candidate import resized_shape
 from spaces.errors import SegfrontError
 from trainables.data.photos.resize import to_grid
 from trainables.inference.tiles import photo_logits
@@ -25,7 +22,6 @@ from trainables.training.trainer import Trainer
 
 LOGIT_BINS = 128
 LOGIT_LIMIT = 16
-LATENCY_RUNS, LATENCY_SECONDS = 7, 0.3  # Timing ends with whichever comes first.
 PROBE_SIDE, PROBE_TOLERANCE = 256, 1e-3  # The tolerance is relative, and covers float32's rounding.
 
 Result = TypeVar("Result")
@@ -110,21 +106,6 @@ def score_images(
     )
     curves = [curve for _, curve in results if curve is not None]
     return [scores for scores, _ in results], np.mean(curves, axis=0).tolist() if curves else None
-
-
-def latency_ms(trainer: Trainer) -> float:
-    """The median time of a float32 pass over one photo of the median size, on this device."""
-    candidate, group = trainer.candidate, trainer.group
-    shape = resized_shape(trainer.task.photo_shape, candidate.size)
-    pixels = np.resize(trainer.batches.photos[0], (1, *shape, 3))
-    times: list[float] = []
-    trainer.model.eval()
-    while len(times) < LATENCY_RUNS and sum(times) < LATENCY_SECONDS:
-        started = time.perf_counter()
-        with group.precision(exact=True):
-            photo_logits(trainer.model, candidate, pixels, group.device).cpu()
-        times.append(time.perf_counter() - started)
-    return 1000 * statistics.median(times[len(times) // 3 :])  # The first ones warm up.
 
 
 def check_saved(trainer: Trainer, path: Path) -> None:

@@ -8,6 +8,7 @@ from safetensors.torch import load_file
 
 from spaces.errors import SegfrontError
 from tests import tiny
+from trainables.inference.export import latency
 from trainables.inference.predictor import Predictor
 from trainables.training import trainer
 from trainables.training.distributed import ProcessGroup
@@ -148,3 +149,20 @@ def test_a_vegetation_index_completes_without_training(task, tmp_path):
     assert (outcome.trained, outcome.curve) == (0, [])
     assert np.isfinite(outcome.final.columns["test_iou"])
     assert Predictor.load(tmp_path / "model").card.architecture.head == "exg"
+
+
+def test_a_model_knows_its_photos_size_and_its_architectures_latency(task, tmp_path):
+    candidate = tiny.twig(steps=2)
+    final = train_rung(task, whole(candidate, tmp_path / "model")).final
+    assert final.columns["latency_ms"] == latency.latency_ms(candidate.architecture, (96, 96)) > 0
+    assert Predictor.load(tmp_path / "model").card.photo_shape == (96, 96)
+
+
+def test_a_network_that_cannot_be_exported_completes_without_a_latency(
+    task, tmp_path, monkeypatch, caplog
+):
+    monkeypatch.setattr(latency, "traced", lambda *arguments: b"no ONNX")
+    latency.latency_ms.cache_clear()
+    final = train_rung(task, whole(tiny.twig(steps=2), tmp_path / "model")).final
+    assert final.columns["latency_ms"] is None
+    assert "has no latency_ms. twig with backbone none cannot be exported" in caplog.text
