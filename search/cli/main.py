@@ -13,7 +13,7 @@ from spaces.errors import SegfrontError, UserError
 # imports stay light, because `--help` loads them all.
 COMMANDS = (
     "check", "run", "train", "status", "front", "pick", "query", "report", "table",
-    "predict", "score", "export", "flops", "models", "label",
+    "predict", "score", "measure", "export", "flops", "models", "label",
 )  # fmt: skip
 
 

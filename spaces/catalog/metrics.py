@@ -31,7 +31,11 @@ PAPER_SCRIPT = ("opened_iou", "component_count_ratio", "boundary_iou", "skeleton
 
 SHARES = frozenset(STANDARD + PAPER_SCRIPT) - {"component_error"}  # These run from 0 to 1.
 
+# Scored only where they are asked for, as they are slow on large masks.
+_MEASURED = {"length_error": Metric(higher_is_better=False)}
+
 COSTS = ("gflops", "params", "latency_ms")
 
 # `trainables.metrics.scoring.add_metric` adds the users' own.
-METRICS: dict[str, Metric] = _STANDARD | dict.fromkeys(PAPER_SCRIPT, Metric())
+METRICS: dict[str, Metric] = _STANDARD | dict.fromkeys(PAPER_SCRIPT, Metric()) | _MEASURED
+BUILT_IN = tuple(METRICS)

@@ -88,17 +88,19 @@ def _truth_reading(
     return reading_of(masks, foreground, ignore, _shades(masks) != {0}, command)
 
 
-def prediction_reading(paths: list[Path], foreground: Values, ignore: Values) -> MaskReading:
+def prediction_reading(
+    paths: list[Path], foreground: Values, ignore: Values, called: str = "predictions"
+) -> MaskReading:
     """Predictions of one class are that class, whatever its value. Others are read as the truth."""
     masks = list(
         map_with_progress(
-            lambda path: mask_facts(read_run_lengths(path)), paths, "Reading predictions"
+            lambda path: mask_facts(read_run_lengths(path)), paths, f"Reading {called}"
         )
     )
     try:
         reading = reading_of(masks, foreground, ignore, truth=False)
     except UserError as error:
-        raise UserError(f"The predictions cannot be read as masks. {error}") from None
+        raise UserError(f"The {called} cannot be read as masks. {error}") from None
     shades = set(map(parse_value, reading.clean_values)) or _shades(masks)
     if len(shades - {0}) <= 1 or shades <= {0, 1, WHITE}:
         return reading_of(masks, None, NONE, truth=False)

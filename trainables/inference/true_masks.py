@@ -37,7 +37,7 @@ def pair_masks(
     }
     if predictions.is_file() and truth in true:
         return [(predictions, true[truth])], [true[truth]], []
-    predicted = _listed(predictions)
+    predicted = listed_masks(predictions)
     pairs, strays, unscored = pair_files(predicted, list(true))
     found = {prediction: true[name] for prediction, name in pairs}
     parts = [
@@ -92,7 +92,8 @@ def _true_files(truth: Path) -> dict[Path, tuple[Path, MaskForm]]:
     return {path: (path, PLAIN) for path in images or files}
 
 
-def _listed(path: Path) -> list[Path]:
+def listed_masks(path: Path) -> list[Path]:
+    """The file itself, or the masks of a folder, which must have some."""
     if not (masks := [path] if path.is_file() else list_masks(path)):
         raise UserError(f"{path} holds no masks ({FORMAT_NAMES}).")
     return masks

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from spaces.catalog.metrics import SHARES
 from trainables.metrics.components import count_preserved
 from trainables.metrics.prepared import PreparedMask, count
 
@@ -55,6 +56,13 @@ def component_count_ratio(truth: PreparedMask, prediction: PreparedMask) -> floa
     return fewer / more if more else 1.0
 
 
+def length_error(truth: PreparedMask, prediction: PreparedMask) -> float | None:
+    """With no true length, a false alarm is as wrong as missing everything is otherwise."""
+    if not truth.length:
+        return 1.0 if prediction.length else None
+    return abs(prediction.length - truth.length) / truth.length
+
+
 def _iou(a: np.ndarray, b: np.ndarray) -> float:
     union = count(a | b)
     return count(a & b) / union if union else 1.0
@@ -84,6 +92,7 @@ DEFINITIONS: dict[str, Callable[[PreparedMask, PreparedMask], float | None]] = {
     "skeleton_similarity": lambda y, p: _dice(y.skeleton, p.skeleton),
     "cl_dice": cl_dice,
     "component_error": component_error,
+    "length_error": length_error,
     "opened_iou": lambda y, p: _iou(y.opened, p.opened),
     "component_count_ratio": component_count_ratio,
     "boundary_iou": lambda y, p: _iou(y.inner_contour, p.inner_contour),
@@ -98,6 +107,6 @@ def _false_alarm(truth: PreparedMask, prediction: PreparedMask) -> float | None:
 # What replaces a definition where the truth is empty. The ratio 0 / 0 is left out of the mean:
 # as 1, it would put a model that finds nothing at the top wherever most masks are empty.
 ON_EMPTY_TRUTH = {
-    **dict.fromkeys(DEFINITIONS.keys() - {"recall", "cpr", "component_error"}, _false_alarm),
+    **dict.fromkeys(SHARES - {"recall", "cpr"}, _false_alarm),
     "ts_iou": lambda y, p: 0.0 if p.thin.any() else None,
 }

@@ -74,6 +74,12 @@ class PreparedMask:
     def skeleton(self) -> np.ndarray:
         return np.packbits(skeleton(self.foreground))
 
+    @_cached
+    def length(self) -> float:
+        from trainables.metrics.strokes import measure_strokes  # SciPy is slow to import.
+
+        return measure_strokes(self.foreground).length
+
 
 def count(bits: np.ndarray) -> int:
     return int(np.bitwise_count(bits).sum(dtype=np.uint32))

@@ -6,7 +6,7 @@ from statistics import fmean
 
 import numpy as np
 
-from spaces.catalog.metrics import COSTS, METRICS, PAPER_SCRIPT, STANDARD, Metric
+from spaces.catalog.metrics import BUILT_IN, COSTS, METRICS, STANDARD, Metric
 from spaces.errors import UserError
 from spaces.names import check_custom_name
 from trainables.metrics.definitions import DEFINITIONS, ON_EMPTY_TRUTH
@@ -74,7 +74,7 @@ def add_metric(
     function: Callable[[np.ndarray, np.ndarray], float | None],
     higher_is_better: bool = True,
 ) -> None:
-    check_custom_name("metric", name, (*STANDARD, *PAPER_SCRIPT, *COSTS, *_RESERVED))
+    check_custom_name("metric", name, (*BUILT_IN, *COSTS, *_RESERVED))
 
     def definition(truth: PreparedMask, prediction: PreparedMask) -> float | None:
         value = function(truth.foreground, prediction.foreground)
