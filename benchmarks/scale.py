@@ -21,13 +21,13 @@ from search.execution.launcher import private_settings
 from trainables.data.demo import write_demo
 
 EPOCHS = 27
-SPACE = f"""
+SPACE = """
+extends: demo
 head: [unet, fpn]
 backbone: mobilenetv3_small
 resolution: [64, 128]
 decoder_width: [0.25, 1]
-learning_rate: {{low: 1e-4, high: 1e-2, log: true}}
-epochs: {EPOCHS}
+learning_rate: {low: 1e-4, high: 1e-2, log: true}
 batch_size: 2
 """
 PARTS = 4
@@ -39,7 +39,10 @@ PARTS = 4
 @click.option("--trial-seconds", default=20.0, help="For a trial that trains to the end.")
 @click.option("--sampler", default="pareto")
 @click.option("--halving/--no-halving", default=True)
-def main(gpus: int, trials: int, trial_seconds: float, sampler: str, halving: bool) -> None:
+@click.option("--open-ended", is_flag=True, help="Trials inherit and train on, as in `auto`.")
+def main(
+    gpus: int, trials: int, trial_seconds: float, sampler: str, halving: bool, open_ended: bool
+) -> None:
     import ray
 
     usage, done = [], threading.Event()
@@ -51,8 +54,9 @@ def main(gpus: int, trials: int, trial_seconds: float, sampler: str, halving: bo
     with tempfile.TemporaryDirectory() as scratch, private_settings() as home:
         folder = Path(scratch)
         write_demo(folder / "data", 40, 64, 0)
-        (folder / "space.yaml").write_text("extends: demo" + SPACE)
-        stand_in = StandIn(folder / "rungs.jsonl", trial_seconds / EPOCHS)
+        length, epochs = ("increment: 100", 1) if open_ended else (f"epochs: {EPOCHS}", EPOCHS)
+        (folder / "space.yaml").write_text(SPACE + length)
+        stand_in = StandIn(folder / "rungs.jsonl", trial_seconds / epochs)
         options = {"data": folder / "data", "space": folder / "space.yaml", "out": folder / "run"}
         options |= {"trials": trials, "sampler": sampler, "halving": halving, "gpus_per_trial": 1}
         ray.init(

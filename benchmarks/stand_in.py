@@ -32,15 +32,18 @@ class StandIn:
         started, candidate = time.time(), rung.candidate
         first = int(load_file(rung.source)["epoch"][0]) if rung.source else 0
         time.sleep(self.epoch_seconds * (rung.stop_epoch - first))
-        write_with_digest(rung.target, save({"epoch": np.array([rung.stop_epoch])}, BLANK))
+        # An open-ended trial is one epoch, and goes on from all those of its parent.
+        inherited = int(load_file(rung.parent)["epoch"][0]) if rung.parent else 0
+        reached = inherited + rung.stop_epoch
+        write_with_digest(rung.target, save({"epoch": np.array([reached])}, BLANK))
         names = ("swept_iou", *task.rung_metrics)
         curve = [
-            {"epoch": epoch, **{f"val_{name}": quality(candidate, epoch) for name in names}}
+            {"epoch": epoch} | {f"val_{n}": quality(candidate, inherited + epoch) for n in names}
             for epoch in range(first + 1, rung.stop_epoch + 1)
         ]
         final = None
         if rung.stop_epoch == candidate.epochs:
-            score = quality(candidate, candidate.epochs)
+            score = quality(candidate, reached)
             sizes = {"val": len(task.folds[0].val), "test": len(task.test)}
             final = FinalScores(
                 {f"{split}_{name}": score for split in sizes for name in task.metrics},
@@ -50,7 +53,8 @@ class StandIn:
         with self.log.open("a") as log:
             log.write(json.dumps(entry | {"started": started, "ended": time.time()}) + "\n")
         seconds = (self.epoch_seconds or 1) * (rung.stop_epoch - first)
-        return RungResult(rung.stop_epoch, seconds, curve, final)
+        steps = candidate.steps if candidate.increment else None
+        return RungResult(rung.stop_epoch, seconds, curve, final, steps=steps)
 
     def rungs(self) -> list[dict]:
         return [json.loads(line) for line in self.log.read_text().splitlines()]

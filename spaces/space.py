@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass, field
+from functools import cached_property
 from typing import Any
 
 from spaces.catalog.compatibility import why_not
@@ -46,9 +47,13 @@ class Space:
         entry = self.keys[key]
         return (entry.low, entry.high) if isinstance(entry, Range) else entry
 
-    @property
+    @cached_property
     def varying(self) -> list[str]:
         return [key for key in self.keys if len(self.choices(key)) > 1]
+
+    @cached_property
+    def _first_choices(self) -> dict[str, Any]:
+        return {key: self.choices(key)[0] for key in self.keys}
 
     @property
     def is_finite(self) -> bool:
@@ -62,8 +67,8 @@ class Space:
 
     def complete(self, chosen: Params) -> dict[str, Any]:
         """The applicable keys, from those in `chosen` and the fixed ones."""
-        values = {key: self.choices(key)[0] for key in self.keys}
-        return applicable(values | {key: chosen[key] for key in self.varying if key in chosen})
+        varied = {key: chosen[key] for key in self.varying if key in chosen}
+        return applicable(self._first_choices | varied)
 
     def active(self, chosen: Params) -> dict[str, Any]:
         """The part of `chosen` that has an effect."""

@@ -99,7 +99,8 @@ class Acquisition:
             points = np.column_stack([points, cost_sign * held])
             all_costs = np.sort(cost_sign * np.append(costs, pool_costs))
             extremes = np.column_stack([extremes, all_costs[[0, -1]]])
-        self._region = BoxDecomposition(points, reference_point(extremes, noise))
+        self._points, self._reference = points, reference_point(extremes, noise)
+        self._region = BoxDecomposition(points, self._reference)
 
     def __call__(
         self, pool: Sequence[Params], log_costs: np.ndarray, seconds_left: float
@@ -135,6 +136,18 @@ class Acquisition:
             for column, model in enumerate(self._models)
         ]
         return np.transpose(moments)[0]
+
+    def add_running(self, params: Params, log_cost: float) -> None:
+        """Take a trial that has started since the fit as one that will score what is expected."""
+        rows, priors = self._rows([params], np.array([log_cost]))
+        x, point = self._encoding(rows), []
+        for column, model in enumerate(self._models):
+            mean, _ = model.predict(x, self._mean_function(x, priors, column))
+            point.append(model.warp.inverse(mean)[0])
+            model.kriging_believer(x)
+        point += [self._cost_sign * log_cost] if self._cost_sign else []
+        self._points = np.vstack([self._points, point])
+        self._region = BoxDecomposition(self._points, self._reference)
 
     def _rows(
         self, pool: Sequence[Params], log_costs: np.ndarray

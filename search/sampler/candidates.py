@@ -134,7 +134,7 @@ class CandidateSet:
         return _distinct(children, count)
 
     def again(self, earlier: Sequence[Params], tried: TriedConfigs) -> list[Params]:
-        """Those of the `earlier` configurations that `extend` makes new."""
+        """Those of the `earlier` configurations that are untried, or that `extend` makes new."""
         own = ({key: params[key] for key in params if key in self.space} for params in earlier)
         return _distinct((self._checked(params, tried) for params in own), len(earlier))
 

@@ -25,14 +25,15 @@ def maximize_acquisition(
     tried: TriedConfigs,
     rng: np.random.Generator,
     seconds_left: float,
-) -> Params | None:
-    """The best of `pool` and of so many rounds of its best members' neighbours."""
+) -> tuple[Params | None, list[Params]]:
+    """The best of `pool` and of so many rounds of its leaders' neighbours; and `pool`, ranked."""
 
     def utility(some: Sequence[Params]) -> np.ndarray:
         log_costs, chance = costs.estimate(some)
         return acquisition(some, log_costs, seconds_left) + np.log(chance + 1e-300)
 
     scores = utility(pool)
+    ranked = [pool[index] for index in np.argsort(-scores)]
     for _ in range(rounds):
         parents = [pool[index] for index in np.argsort(-scores)[:PARENTS]]
         scored = {frozenset(params.items()) for params in pool}
@@ -45,7 +46,7 @@ def maximize_acquisition(
         pool = [pool[index] for index in np.argsort(-scores, kind="stable")]
         counted = [params for params in pool if costs.is_counted(params)]
         if costs.is_counted(pool[0]) or (counted and counts >= MOST_COUNTS):
-            return counted[0]
+            return counted[0], ranked
         counts += 1
         if costs.permits(pool[0]):
             pool = pool[:SHORTLIST]
@@ -55,6 +56,6 @@ def maximize_acquisition(
             pool = [params for params in pool if costs.may_permit(params)]
             pool = pool or candidates.sample(POOL, tried, rng)
             if not pool:
-                return None
+                return None, ranked
         scores = utility(pool)
-    return next((params for params in pool if costs.is_counted(params)), None)
+    return next((params for params in pool if costs.is_counted(params)), None), ranked

@@ -4,6 +4,7 @@ import contextlib
 import math
 import threading
 from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -35,6 +36,20 @@ from spaces.errors import SegfrontError
 _LOCK = threading.RLock()  # For `n_jobs`. Not an attribute, so that a sampler can be copied.
 # The matrices are small, and threads that spin would stall beside the trials.
 _BLAS = ThreadpoolController()
+# A fit makes a proposal for each so many slots. What it then misses is little beside the results
+# that are still in training. Fewer keep more slots busy, on older knowledge.
+SLOTS_PER_PLAN = 8
+BATCH_POOL = 150  # The fit's best configurations, among which its later proposals choose.
+
+
+@dataclass
+class _Batch:
+    """Fitted models that go on proposing from `pool`, after trial `latest` and before `end`."""
+
+    acquisition: Acquisition
+    pool: list[Params]
+    latest: int
+    end: int
 
 
 class SpaceExhausted(SegfrontError):
@@ -101,16 +116,21 @@ class ParetoSampler(BaseSampler):
         # By trial number, what the others say of each running trial. Give it to `Halving`.
         self.beliefs: dict[int, Belief] = {}
 
-    def propose(self, study: Study, seconds_left: float = math.inf) -> dict[str, Any] | None:
+    def propose(
+        self, study: Study, seconds_left: float = math.inf, slots: int = 1
+    ) -> dict[str, Any] | None:
         """The parameters that the next `study.ask()` will get, or None if there are none left.
 
-        Configurations that are expected to train within `seconds_left` come first.
+        Configurations that are expected to train within `seconds_left` come first. Where many
+        trials train at once, in so many `slots`, one fit of the models serves several proposals.
         """
         with _LOCK:
             self._attach(study)
             trials = self._history.read(study)
             self._history.plans.pop(len(trials), None)
-            plan = self._plan(trials, len(trials), {}, seconds_left)
+            plan = self._next_of_batch(trials, seconds_left)
+            if plan is None:
+                plan = self._plan(trials, len(trials), {}, seconds_left, slots // SLOTS_PER_PLAN)
             if plan is None:
                 return None
             self._history.plans[len(trials)] = plan
@@ -178,6 +198,7 @@ class ParetoSampler(BaseSampler):
             )
             self._listing: tuple[tuple, CandidateSet] | None = None
             self._prior_mean: PriorMean | None = None
+            self._batch: _Batch | None = None
 
     def _candidates(self, asked: Mapping[str, BaseDistribution]) -> CandidateSet:
         """The space, narrowed to what a trial has `asked` for so far."""
@@ -217,7 +238,9 @@ class ParetoSampler(BaseSampler):
         number: int,
         asked: Mapping[str, BaseDistribution],
         seconds_left: float = math.inf,
+        batch_size: int = 1,
     ) -> Params | None:
+        self._batch = None
         self._costs.forget(2 * MOST_LISTED)
         others = [trial for trial in trials if trial.number != number]
         tried, rng = TriedConfigs(map(self._history.params, others)), self._rng(number)
@@ -260,15 +283,36 @@ class ParetoSampler(BaseSampler):
             exploration=exploration,
             noise=self.noise,
         )
-        best = maximize_acquisition(
+        best, ranked = maximize_acquisition(
             acquisition, pool, rounds, candidates, self._costs, tried, rng, seconds_left
         )
         running = [record.number for record in records if record.running]
         self.beliefs.clear()
         self.beliefs.update(zip(running, acquisition.beliefs, strict=True))
+        if batch_size > 1:
+            self._batch = _Batch(acquisition, ranked[:BATCH_POOL], number, number + batch_size)
+        return self._chosen(best, number, acquisition)
+
+    @_BLAS.wrap(limits=1, user_api="blas")
+    def _next_of_batch(self, trials: Sequence[FrozenTrial], seconds_left: float) -> Params | None:
+        batch, number = self._batch, len(trials)
+        if batch is None or not batch.latest < number < batch.end:
+            return None
+        batch.latest, candidates = number, self._candidates({})
+        tried, rng = TriedConfigs(map(self._history.params, trials)), self._rng(number)
+        if not (pool := candidates.again(batch.pool, tried)):
+            return None
+        best, _ = maximize_acquisition(
+            batch.acquisition, pool, 0, candidates, self._costs, tried, rng, seconds_left
+        )
+        return self._chosen(best, number, batch.acquisition)
+
+    def _chosen(self, best: Params | None, number: int, acquisition: Acquisition) -> Params | None:
         if best is not None:
-            log_costs, _ = self._costs.estimate([best])
-            self.beliefs[number] = acquisition.belief(best, log_costs[0])
+            log_cost = self._costs.estimate([best])[0][0]
+            self.beliefs[number] = acquisition.belief(best, log_cost)
+            if self._batch:
+                acquisition.add_running(best, log_cost)
         return best
 
 

@@ -89,7 +89,9 @@ class Proposer:
         """By trial_id: our sampler's numbers are the same, as none of its proposals is refused."""
         return self._sampler.beliefs if isinstance(self._sampler, ParetoSampler) else {}
 
-    def add_trial(self, seconds_left: float, is_early: bool = False) -> Trial | None:
+    def add_trial(
+        self, seconds_left: float, is_early: bool = False, slots: int = 1
+    ) -> Trial | None:
         """Add an allowed candidate that has not been tried to the store, if there is one.
 
         While the search `is_early`, it surveys an open-ended space. Otherwise the first
@@ -105,7 +107,7 @@ class Proposer:
                 self._study.tell(number, state=OPTUNA_STATES[trial.state])
         self.lineage.refresh()
         self._novelty *= is_early
-        while (suggestion := self._suggest(seconds_left)) is None and self._novelty:
+        while (suggestion := self._suggest(seconds_left, slots)) is None and self._novelty:
             self._novelty -= 1
         if suggestion is None:
             return None
@@ -136,7 +138,7 @@ class Proposer:
             return Plan(Origin(None, self._problem.head_start), 0)
         return self.lineage.plan(params)
 
-    def _suggest(self, seconds_left: float) -> FrozenTrial | None:
+    def _suggest(self, seconds_left: float, slots: int) -> FrozenTrial | None:
         sampler, distributions = self._sampler, self._problem.distributions
         chosen: Params | None
         if not isinstance(sampler, BaseSampler):
@@ -145,7 +147,7 @@ class Proposer:
             chosen = self._first_new([{}])
         elif isinstance(sampler, ParetoSampler):
             sampler.noise = self.steering.noise
-            chosen = sampler.propose(self._study, seconds_left)
+            chosen = sampler.propose(self._study, seconds_left, slots)
         else:
             for _ in range(STOCK_ATTEMPTS):
                 asked = self._study.ask(distributions)

@@ -139,7 +139,7 @@ class Scheduler:
         if closing:
             return None
         used = max(self.clock.share_used, len(self._store.trials) / self._most_trials)
-        self.exhausted = self._proposer.add_trial(left, is_early=used < EARLY_SHARE) is None
+        self.exhausted = self._proposer.add_trial(left, used < EARLY_SHARE, slots) is None
         return self.next_trial(slots)
 
     def start(self, trial: Trial) -> int:

@@ -42,6 +42,7 @@ class StudyStore(TrialStore):
         self.folder = folder
         self._study: optuna.Study | None = None
         self._restarted: list[int] = []
+        self._row_ids: dict[int, int] = {}
         with self._transaction():
             self._storage = _open(folder / "study.db")
             if STUDY_NAME in optuna.get_all_study_names(self._storage):
@@ -58,6 +59,7 @@ class StudyStore(TrialStore):
         """Begin the study if it is blank, and finish what a killed run left half done."""
         if self.is_blank:
             super().__init__()
+            self._row_ids.clear()
             with self._transaction():
                 if self._study:
                     optuna.delete_study(study_name=STUDY_NAME, storage=self._storage)
@@ -191,8 +193,13 @@ class StudyStore(TrialStore):
         return trial
 
     def _row_id(self, trial: Trial) -> int:
-        study_id = self._storage.get_study_id_from_name(STUDY_NAME)
-        return self._storage.get_trial_id_from_study_id_trial_number(study_id, trial.trial_id)
+        storage, number = self._storage, trial.trial_id
+        if number not in self._row_ids:
+            study_id = storage.get_study_id_from_name(STUDY_NAME)
+            self._row_ids[number] = storage.get_trial_id_from_study_id_trial_number(
+                study_id, number
+            )
+        return self._row_ids[number]
 
     @contextmanager
     def _transaction(self) -> Iterator[None]:

@@ -8,6 +8,7 @@ import pytest
 from optuna.distributions import CategoricalDistribution, FloatDistribution
 from optuna.trial import TrialState, create_trial
 
+from search.sampler.acquisition import Acquisition
 from search.sampler.history import MOST_RECORDS
 from search.sampler.pareto import ParetoSampler, SpaceExhausted
 from search.sampler.prior import paper_prior, run_prior
@@ -348,3 +349,29 @@ def test_paper_prior_prefers_the_papers_better_head():
     space = {"head": CategoricalDistribution(["pspnet", "deeplabv3", "unetplusplus"])}
     sampler = ParetoSampler(lambda _: 1, 0, space=space, prior=paper_prior([True, False]))
     assert sampler.propose(new_study(sampler)) == {"head": "unetplusplus"}
+
+
+def in_parallel(slots, count):
+    """Trials end in the order of their starts, each when its slot is needed."""
+    study, running = new_study(ParetoSampler(cost, 0, space=WIDE)), []
+    for _ in range(count):
+        if len(running) == slots:
+            ended = running.pop(0)
+            study.tell(ended, (quality(ended.params), cost(ended.params)))
+        params = study.sampler.propose(study, slots=slots)
+        running.append(study.ask(WIDE))
+        assert running[-1].params == params
+    return study
+
+
+def test_many_slots_share_a_fit_and_still_find_the_front(monkeypatch):
+    fits = []
+    monkeypatch.setattr(
+        "search.sampler.pareto.Acquisition",
+        lambda *given, **named: fits.append(1) or Acquisition(*given, **named),
+    )
+    trials = in_parallel(32, 72).trials
+    assert (len(fits), distinct(trials)) == (72 / 4, 72)
+    for size in SIZES:
+        best = max(quality(trial.params) for trial in trials if trial.params["size"] == size)
+        assert best > quality({"kind": "b", "size": size}) - 0.02
