@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from spaces.errors import UserError
+from spaces.settings import flag
 
 CHOICES = {
     "mask_orientation": ("upright", "stored"),
@@ -54,7 +55,7 @@ class DataOptions:
             raise UserError("--images and --masks go together. Give both, or --data alone.")
         for name, choices in CHOICES.items():
             if (choice := getattr(self, name)) not in (None, *choices):
-                raise UserError(f"{_flag(name)} is {' or '.join(choices)}, not '{choice}'.")
+                raise UserError(f"{flag(name)} is {' or '.join(choices)}, not '{choice}'.")
         if self.line_width not in (None, *range(1, WIDEST_LINE + 1)):
             raise UserError(f"--line-width is 1 to {WIDEST_LINE} pixels, not {self.line_width}.")
         if self.intensity is not None:
@@ -69,12 +70,8 @@ class DataOptions:
         words = ["segfront", "check", *([str(self.data)] if self.data else [])]
         for name in ("images", "masks", "mask_name", "line_width", *CHOICES):
             if (value := getattr(self, name)) is not None:
-                words += [_flag(name), str(value)]
+                words += [flag(name), str(value)]
         return words + ["--skip-bad"] * self.skip_bad
-
-
-def _flag(name: str) -> str:
-    return f"--{name.replace('_', '-')}"
 
 
 def _black_and_white(given: str | Iterable[float]) -> tuple[float, float]:

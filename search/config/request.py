@@ -19,6 +19,7 @@ from trainables.data.dataset import Dataset
 from trainables.data.earlier_run import EarlierRun
 
 DATA_OPTIONS = tuple(field.name for field in fields(DataOptions))
+EARLIER_PHOTOS = "earlier_photos"  # In the metadata of split.parquet: `Start.seen`, as JSON.
 # A space file may be shared, so it decides nothing about files or machines.
 SPACE_OPTIONS = (
     "objective", "sampler", "halving", "trials", "time", "max_gflops", "folds", "eval_size",
@@ -36,6 +37,7 @@ class Start:
     digest: str
     steps: int  # That it has had on this data, if that is known.
     all_data: bool  # The validation photos train too, so no score on them is held out.
+    seen: frozenset[str]  # Digests of the photos that it has trained on.
     dataset: Callable[[DataOptions], Dataset]
 
 

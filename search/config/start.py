@@ -1,13 +1,14 @@
 """The request of `segfront train`: a search whose space is one trained model of another run."""
 
 import hashlib
+import json
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from search.config.request import DATA_OPTIONS, Request, Start, read_request
+from search.config.request import DATA_OPTIONS, EARLIER_PHOTOS, Request, Start, read_request
 from search.results.folder import Run, load_run
 from spaces.catalog.compatibility import smallest_batch
 from spaces.catalog.heads import HEADS
@@ -15,6 +16,7 @@ from spaces.data_options import DataOptions
 from spaces.errors import UserError
 from spaces.keys import READERS, architecture_of
 from spaces.names import lookup
+from spaces.settings import flag
 from spaces.space_file import stored_space
 from trainables.data.dataset import Dataset, load_dataset, stored_dataset
 from trainables.data.labels.reading import MaskReading
@@ -43,7 +45,7 @@ def training_request(
     info, has_new_data = run.info, not given.keys().isdisjoint(("data", "images", "masks"))
     kept = {key: info[key] for key in ("eval_size", "thin_width")}
     kept |= {"objective": info["objectives"], "metrics": list(info["metrics"])}
-    kept["seed"] = info["settings"]["seed"]
+    kept |= {key: own for key, own in info["settings"].items() if key in ("seed", "threshold")}
     if not has_new_data:
         kept["data"] = run.path
     elif given.keys().isdisjoint(("foreground", "ignore")):
@@ -58,8 +60,9 @@ def training_request(
     with weights.open("rb") as file:
         digest = hashlib.file_digest(file, "sha256").hexdigest()[:32]
     steps = 0 if has_new_data else (row["steps"] or 0) + (row["inherited_steps"] or 0)
-    dataset = partial(_new_data if has_new_data else _own_data, run)
-    start = Start(run.path.absolute(), trial, weights, digest, steps, all_data, dataset)
+    seen = _trained_on(run)
+    dataset = partial(_new_data, seen) if has_new_data else partial(_own_data, run)
+    start = Start(run.path.absolute(), trial, weights, digest, steps, all_data, seen, dataset)
     return replace(request, space=stored_space(keys | {"increment": INCREMENT}), start=start)
 
 
@@ -71,7 +74,7 @@ def _check_options(run: Run, given: Mapping[str, Any]) -> None:
     idle = given.keys() & set(DATA_OPTIONS) - {"seed"}
     if idle and idle.isdisjoint(("data", "images", "masks")):
         raise UserError(
-            f"--{min(idle).replace('_', '-')} goes with --data. Without that, the run's own "
+            f"{flag(min(idle))} goes with --data. Without that, the run's own "
             "photos are read and split as they were."
         )
 
@@ -94,12 +97,28 @@ def _own_data(run: Run, options: DataOptions) -> Dataset:
     return dataset
 
 
-def _new_data(run: Run, options: DataOptions) -> Dataset:
+def _trained_on(run: Run) -> frozenset[str]:
+    """Digests of the photos that trained the run's models, or any model that those began as."""
+    rows = [row for row in run.pairs() if row["split"] == "train"]
+    earlier = json.loads((run.split.schema.metadata or {}).get(EARLIER_PHOTOS.encode(), "[]"))
+    if "photo_digest" in run.split.column_names:
+        return frozenset([*earlier, *(row["photo_digest"] for row in rows)])
+    # Format 1 has only a digest of each photo with its mask, so the photos are read if they remain.
+    remaining = [row for row in rows if Path(row["image"]).exists() and Path(row["mask"]).exists()]
+    pairs = stored_dataset(remaining, run.info["data"]["reading"], None).pairs if remaining else ()
+    with_masks = map(run.digests().get, (row["name"] for row in rows))
+    return frozenset([*filter(None, with_masks), *(pair.identity for pair in pairs)])
+
+
+def _new_data(seen: frozenset[str], options: DataOptions) -> Dataset:
     """A photo that the model has trained on trains again: a score on it would not be held out."""
-    dataset, digests = load_dataset(options), run.digests()
-    seen = {digests.get(row["name"]) for row in run.pairs() if row["split"] == "train"}
-    pairs = dataset.pairs
-    moved = {p.name for p in pairs if p.split != "train" and dataset.contents[p.name] in seen}
+    dataset = load_dataset(options)
+    moved = {
+        pair.name
+        for pair in dataset.pairs
+        if pair.split != "train"
+        and not seen.isdisjoint((pair.identity, dataset.contents[pair.name]))
+    }
     if not moved:
         return dataset
     dataset = dataset.with_training(moved)

@@ -1,5 +1,6 @@
 """Deriving the Parquet files from the store. Each is replaced whole, in one step."""
 
+import json
 from dataclasses import asdict
 from typing import Any
 
@@ -7,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from search.config.request import EARLIER_PHOTOS
 from search.config.run_config import RunConfig
 from search.results.front import front_of
 from search.scheduling.trials import Trial, TrialStore
@@ -84,14 +86,16 @@ class Tables:
             | {"fold": fold_of.get(index) if len(folds) > 1 else None}
             | {"mask_turn": self._config.dataset.samples[index].mask_turn}
             | {"mask_form": None if pair.form in (PLAIN, FIRST_RELEASE) else pair.form.to_json()}
+            | {"photo_digest": pair.identity}
             for index, pair in enumerate(pairs)
         ]
         if not self._config.holds_out:
             rows = [row | {"split": "train"} if row["split"] == "val" else row for row in rows]
-        return pa.Table.from_pylist(
-            rows,
-            _schema(dict.fromkeys(texts, str) | {"fold": int, "mask_turn": int, "mask_form": str}),
-        )
+        more = {"fold": int, "mask_turn": int, "mask_form": str, "photo_digest": str}
+        schema = _schema(dict.fromkeys(texts, str) | more)
+        if start := self._config.start:
+            schema = schema.with_metadata({EARLIER_PHOTOS: json.dumps(sorted(start.seen))})
+        return pa.Table.from_pylist(rows, schema)
 
     def _write_images(self, done: list[Trial]) -> None:
         pairs, task = self._config.dataset.pairs, self._config.task

@@ -3,6 +3,7 @@
 import shutil
 
 import pytest
+from PIL import Image
 
 from search import UserError, load_model, load_run
 from search.config.request import read_request
@@ -84,6 +85,21 @@ def test_new_photos_fine_tune_and_those_it_trained_on_are_never_scored(source, t
     splits = {row["split"] for row in result.split.to_pylist() if row["name"].startswith("old_")}
     assert splits == {"train"} and len(result.split) == 32
     assert result.trials["parent"].to_pylist() == [None, 0]
+
+
+def test_a_photo_is_known_after_two_fine_tunings_and_with_another_mask(source, trees, tmp_path):
+    write_demo(tmp_path / "next", 8, 96, 7)
+    options = {"data": tmp_path / "next", "group_by": "none", "threshold": 0.4}
+    between = trained(source, tmp_path / "between", 1, **options).go(train_rung)
+    (between.path / "study.db").unlink()
+    again = shutil.copytree(trees, tmp_path / "again")
+    for path in again.glob("masks/*"):
+        Image.open(path).transpose(Image.Transpose.FLIP_LEFT_RIGHT).save(path)
+    search = trained(between, tmp_path / "last", data=again, seed=3, group_by="none")
+    seen = {row["name"] for row in source.pairs() if row["split"] == "train"}
+    assert {pair.split for pair in search.config.dataset.pairs if pair.name in seen} == {"train"}
+    assert any("so they train again" in note for note in search.config.dataset.notes)
+    assert search.config.task.threshold == 0.4
 
 
 def test_a_model_of_format_1_trains_on(tmp_path):
