@@ -90,6 +90,9 @@ class TableProblem:
     def cost(self, chosen: Params) -> Cost | None:
         return None if (row := self.table.find(chosen)) is None else Cost(row.cost, 0, 0)
 
+    def latency_ms(self, params: Params) -> None:
+        return None
+
     def price(self, cost: Cost) -> float:
         return cost.gflops
 

@@ -78,6 +78,8 @@ def derive(
         for name, keys in families.items()
         if keys.get("resolution") != [] and not (data.is_demo and keys.get("pretrained"))
     }
+    if settings.max_gflops or settings.max_latency_ms:
+        families["small_twig"]["decoder_width"].insert(0, 0.25)
     if settings.max_gflops:
         families = _within(families, data, settings.max_gflops, reasons)
 
@@ -238,7 +240,6 @@ def _within(
     families: dict[str, Keys], data: DataFacts, max_gflops: float, reasons: list[str]
 ) -> dict[str, Keys]:
     """Without what surely costs too much. The sampler counts the rest, and keeps the limit."""
-    families["small_twig"]["decoder_width"].insert(0, 0.25)
     kept = {}
     for name, keys in families.items():
         key = "scale" if "scale" in keys else "resolution"

@@ -55,6 +55,7 @@ class Settings(BaseModel):
     )
     halving: bool | None = None
     max_gflops: Positive | None = None
+    max_latency_ms: Positive | None = None
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
     folds: Annotated[int, Field(ge=2, le=20)] | None = None
     eval_size: Annotated[Annotated[int, Field(ge=32)] | Literal["native", "trial"], AnyCase] = (
@@ -128,7 +129,7 @@ class Settings(BaseModel):
 
     def fixed(self) -> dict[str, Any]:
         """The options that a resumed run must keep."""
-        names = {"sampler", "max_gflops", "seed", "folds", "threshold"}
+        names = {"sampler", "max_gflops", "max_latency_ms", "seed", "folds", "threshold"}
         return self.model_dump(mode="json", include=names) | {"halving": self.halves}
 
 

@@ -66,6 +66,7 @@ def machine_options(command: Command) -> Command:
 )
 @option("--time", "90m", "Time for the search, over all starts.")
 @option("--max-gflops", "X", "Train nothing that costs more.")
+@option("--max-latency-ms", "X", "Train nothing that is slower on one thread of this CPU.")
 @option(
     "--out", "DIR", "The run folder; using it again resumes.  [default: runs/<data>]", type=PATH
 )

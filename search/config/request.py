@@ -22,8 +22,8 @@ DATA_OPTIONS = tuple(field.name for field in fields(DataOptions))
 EARLIER_PHOTOS = "earlier_photos"  # In the metadata of split.parquet: `Start.seen`, as JSON.
 # A space file may be shared, so it decides nothing about files or machines.
 SPACE_OPTIONS = (
-    "objective", "sampler", "halving", "trials", "time", "max_gflops", "folds", "eval_size",
-    "thin_width", "metrics", "threshold", "split", "prefer_stratify_by",
+    "objective", "sampler", "halving", "trials", "time", "max_gflops", "max_latency_ms", "folds",
+    "eval_size", "thin_width", "metrics", "threshold", "split", "prefer_stratify_by",
 )  # fmt: skip
 
 

@@ -17,6 +17,7 @@ from optuna.distributions import (
 from optuna.samplers import BaseSampler
 
 from search.config.run_config import RunConfig
+from search.driver.latency_limit import LatencyLimit
 from search.pareto.noise import noise_of
 from search.results.columns import completed
 from search.results.folder import load_run
@@ -61,6 +62,8 @@ class SegmentationProblem:
         self._count = cache(partial(count, photo=config.task.photo_shape))
         self._refused: set[Architecture] = set()
         self._by_params = config.objectives[-1] == "params"
+        most_ms = config.settings.max_latency_ms
+        self._limit = LatencyLimit(most_ms, config.task.photo_shape) if most_ms else None
 
     def complete(self, chosen: Params) -> dict[str, Any]:
         return self._space.complete(chosen)
@@ -68,6 +71,9 @@ class SegmentationProblem:
     def cost(self, chosen: Params) -> Cost | None:
         cost = self._cost_of(chosen) if self._is_workable(chosen) else None
         return cost if cost and self._fits(cost) else None
+
+    def latency_ms(self, params: Params) -> float | None:
+        return self._limit.latency_ms(architecture_of(params)) if self._limit else None
 
     def price(self, cost: Cost) -> float:
         return max(cost.params, 1) if self._by_params else cost.gflops
@@ -139,6 +145,8 @@ class SegmentationProblem:
     def _is_workable(self, chosen: Params) -> bool:
         if self._space.why_not(chosen, self._config.settings.least_workers):
             return False
+        if self._limit and not self._limit.may_fit(architecture_of(self._space.complete(chosen))):
+            return False
         lacking = self._config.unavailable
         return not lacking or self._space.complete(chosen).get("backbone") not in lacking
 
@@ -174,7 +182,9 @@ class SegmentationProblem:
         if architecture in self._refused:
             return None
         try:
-            return self._count(architecture)
+            cost = self._count(architecture)
+            is_slow = self._limit and self._fits(cost) and not self._limit.fits(architecture)
+            return None if is_slow else cost
         except UserError as error:
             logger.debug(f"Left out {architecture}: {error}")
             self._refused.add(architecture)

@@ -33,7 +33,7 @@ from search.store.study import StudyStore
 from search.terminal import diverting_output, logging_to
 from spaces.errors import SegfrontError, UserError
 from spaces.keys import candidate_of
-from spaces.settings import Settings
+from spaces.settings import Settings, flag
 from trainables.files import cache_folder
 from trainables.plugins import ADDED
 from trainables.training.work import Rung, RungResult, Task
@@ -141,8 +141,9 @@ def make_scheduler(config: RunConfig, store: StudyStore, clock: Clock) -> Schedu
     settings = config.settings
     scheduler = Scheduler(SegmentationProblem(config), store, clock, settings.trials, settings.seed)
     if not store.trials:
-        limit = settings.max_gflops
-        within = f" within --max-gflops {limit:g}" if limit else " that can be built"
+        limits = settings.model_dump(include={"max_gflops", "max_latency_ms"}, exclude_none=True)
+        given = " and ".join(f"{flag(name)} {most:g}" for name, most in limits.items())
+        within = f" within {given}" if given else " that can be built"
         raise UserError(f"The space has no candidate{within}.")
     return scheduler
 
@@ -162,6 +163,7 @@ def start_rung(config: RunConfig, store: StudyStore, scheduler: Scheduler, trial
         target=store.new_checkpoint(trial),
         seconds=min(config.settings.save_every, scheduler.clock.left),
         micro_batches=trial.progress.micro_batches,
+        latency_ms=scheduler.latency_ms(trial),
         parent=parent,
         final_seconds=scheduler.training_seconds_left if trial.origin else math.inf,
         rivals=() if config.start else scheduler.rivals(trial),

@@ -53,8 +53,7 @@ def maximize_acquisition(
         else:
             # A forbidden combination says nothing of the others; a cost over the limit does.
             refusals += costs.count(pool[0]) is not None
-            pool = [params for params in pool if costs.may_permit(params)]
-            pool = pool or candidates.sample(POOL, tried, rng)
+            pool = candidates.again(pool, tried) or candidates.sample(POOL, tried, rng)
             if not pool:
                 return None, ranked
         scores = utility(pool)

@@ -47,6 +47,9 @@ class Problem(Protocol):
     def cost(self, chosen: Params) -> Cost | None:
         """None if it is not allowed."""
 
+    def latency_ms(self, params: Params) -> float | None:
+        """If it was timed before its training."""
+
     def price(self, cost: Cost) -> float:
         """The one cost that the sampler and halving know: the last objective, or else FLOPs."""
 

@@ -8,7 +8,7 @@ import math
 import time
 from collections import Counter, deque
 from collections.abc import Callable
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 import numpy as np
 
@@ -21,7 +21,8 @@ from search.scheduling.trials import State, Trial, TrialStore
 from spaces.catalog.metrics import COSTS
 from spaces.errors import SegfrontError
 from spaces.settings import KNOWN_COSTS
-from trainables.training.work import RungResult
+from trainables.models.cost.flops import Cost
+from trainables.training.work import FinalScores, RungResult
 
 FAILURES_TO_GIVE_UP = 4  # With no trial trained at all, this many mean that the fault is general.
 LOSSES_TO_FAIL = 4  # Workers lost in a row under one trial mean that it kills them.
@@ -71,7 +72,10 @@ class Scheduler:
         self._scoring_seconds = 0.0
         self._validations: deque[float] = deque([0.0], maxlen=RECENT_VALIDATIONS)
         self._losses: Counter[int] = Counter()
+        self._latencies: dict[Cost, float] = {}  # A network has one, whichever worker timed it.
         for trial in store.trials:
+            if trial.final:
+                self._with_known_latency(trial, trial.final)
             if trial.progress.steps is not None:
                 self._validations.append(trial.progress.validation_seconds)
         for trial in store.in_state(State.PAUSED):
@@ -91,6 +95,10 @@ class Scheduler:
     def training_seconds_left(self) -> float:
         """After which an open-ended trial must end, so that it can still be scored."""
         return self.clock.left - max(self._validations)
+
+    def latency_ms(self, trial: Trial) -> float | None:
+        """If its network has been timed."""
+        return self._latencies.get(trial.cost) or self._problem.latency_ms(trial.params)
 
     def rivals(self, trial: Trial) -> tuple[dict[str, float], ...]:
         """Scores that an open-ended trial must beat on some metric to be scored in full.
@@ -147,7 +155,8 @@ class Scheduler:
         return self._stop_epoch(self._store.transition(trial.trial_id, State.TRAINING))
 
     def trained(self, trial_id: int, result: RungResult, checkpoint: str | None = None) -> None:
-        trial, final = self._store.trials[trial_id], result.final
+        trial = self._store.trials[trial_id]
+        final = result.final and self._with_known_latency(trial, result.final)
         self._losses.pop(trial_id, None)
         old = trial.progress
         curve, rungs = (*old.curve, *result.curve), old.rungs
@@ -213,6 +222,12 @@ class Scheduler:
                 self._end(trial.trial_id, State.PRUNED)
             else:
                 self._store.transition(trial.trial_id, State.PAUSED)
+
+    def _with_known_latency(self, trial: Trial, final: FinalScores) -> FinalScores:
+        if (timed := final.columns.get("latency_ms")) is None:
+            return final
+        known = self._latencies.setdefault(trial.cost, timed)
+        return replace(final, columns=final.columns | {"latency_ms": known})
 
     def _steering(self) -> Steering:
         completed = [trial for trial in self._store.trials if trial.final][-MOST_MODELS:]

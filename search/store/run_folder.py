@@ -146,7 +146,7 @@ def check_same_run(config: RunConfig, contents: Mapping[str, list[str]]) -> None
     compared["--metrics"] = (sorted(old["metrics"].items()), sorted(new["metrics"].items()))
     compared |= {flag(key): (old[key], new[key]) for key in ("thin_width", "eval_size")}
     for key, value in config.settings.fixed().items():
-        compared[flag(key)] = (old["settings"][key], value)
+        compared[flag(key)] = (old["settings"].get(key), value)
     for key in old["space"] | new["space"]:
         compared[f"the space's {key}"] = (old["space"].get(key), new["space"].get(key))
     compared["the reading of the masks"] = (old["data"]["reading"], new["data"]["reading"])

@@ -135,8 +135,10 @@ def _card(task: Task, rung: Rung, **known: Any) -> ModelCard:
 
 def _latency(task: Task, rung: Rung, group: ProcessGroup) -> float | None:
     """A process times an architecture once. A network that ONNX cannot hold has no latency."""
+    if rung.latency_ms or group.rank:
+        return rung.latency_ms
     try:
-        return None if group.rank else latency_ms(rung.candidate.architecture, task.photo_shape)
+        return latency_ms(rung.candidate.architecture, task.photo_shape)
     except UserError as error:
         logger.warning(f"Trial {rung.trial_id} has no latency_ms. {error}")
         return None

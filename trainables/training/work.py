@@ -98,6 +98,7 @@ class Rung:
     seconds: float = inf
     micro_batches: int = 1
     score_every_epoch: bool = False
+    latency_ms: float | None = None  # Of its network, if that is known.
     parent: Path | None = None
     final_seconds: float = inf
     rivals: tuple[dict[str, float], ...] = ()
