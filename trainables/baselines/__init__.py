@@ -1,0 +1,1 @@
+"""Masks that need no training, for a front to be measured against. No torch."""
