@@ -24,6 +24,11 @@ SPACE = {
     "topology_loss": ["none", "cl_dice", "skeleton_recall"],
 }
 EPOCHS = 18
+REASONS = {
+    "completed": "It trained to its planned length.",
+    "stopped": "Its scores so far promised too little for the front.",
+    "failed": "It failed with an error.",
+}
 
 
 def write_run(folder: Path, trials: int = 60, pairs: int = 50, seed: int = 0) -> Path:
@@ -35,6 +40,7 @@ def write_run(folder: Path, trials: int = 60, pairs: int = 50, seed: int = 0) ->
     for part in ("val", "test"):
         for name in STANDARD:
             table[f"{part}_{name}"] = _means(images, trials, part, name)
+    table["reason"] = np.array([REASONS[status] for status in table["status"]])
     table["error"] = np.where(table["status"] == "failed", "CUDA out of memory.", None)
     for name in OBJECTIVES[:-1]:
         early = (table["status"] == "stopped") * skill * 0.7
@@ -72,7 +78,7 @@ def write_trials(folder: Path, trials: pa.Table) -> None:
 
 
 def add_pictures(folder: Path, size: int, architecture: Architecture | None = None) -> None:
-    """Give a run demo photos, and untrained weights for the models that its report compares."""
+    """Give a run demo photos, and untrained weights for the models that its report features."""
     from search.report.findings import gather
     from trainables.data.demo import write_demo
     from trainables.models.build import build_model
@@ -80,7 +86,7 @@ def add_pictures(folder: Path, size: int, architecture: Architecture | None = No
 
     run = load_run(folder)
     write_demo(folder / "data", len(run.split), size)
-    for row in gather(run).compared:
+    for row in gather(run).featured():
         own = Architecture(*(row[key.name] for key in dataclasses.fields(Architecture)))
         card = ModelCard(architecture or own, row["trial_id"])
         weights = build_model(card.architecture, pretrained=False).state_dict()
@@ -131,6 +137,7 @@ def _split(folder: Path, pairs: int) -> dict:
         "stratum": np.resize(["oak", "pine", "cherry"], pairs),
         "group": [""] * pairs,
         "mask_turn": [1] * pairs,
+        "photo_digest": [f"{index:032x}" for index in range(pairs)],
         "fold": pa.nulls(pairs, pa.int64()),
     }
 

@@ -12,7 +12,7 @@ from spaces.errors import SegfrontError, UserError
 # Each is a module of this package with a click command named `command`. Their top-level
 # imports stay light, because `--help` loads them all.
 COMMANDS = (
-    "check", "run", "train", "status", "front", "pick", "query", "report", "table",
+    "check", "run", "train", "status", "front", "pick", "query", "report", "table", "baseline",
     "predict", "score", "measure", "export", "flops", "models", "label",
 )  # fmt: skip
 

@@ -18,19 +18,27 @@ from search.cli.output import format_option, print_record, say
 )
 @limit_options
 @format_option
-def command(run: Path, by: str | None, output_format: str, **limits: Any) -> None:
-    """Choose the best model within limits.
+def command(
+    run: Path, by: str | None, latency: Path | None, output_format: str, **limits: Any
+) -> None:
+    """Choose the model to deploy.
 
-    With no limit and no --by, choose the knee of the front: the model beyond which more FLOPs
-    buy the least quality.
+    With no limit and no --by, it is the cheapest model that is close to the best. Otherwise it is
+    the best within the limits.
     """
+    from search.results.choice.concerns import concerns_of
     from search.results.folder import load_run
-    from search.results.naming import export_command
+    from search.results.naming import export_command, latency_source, shown_scores
 
-    pick = load_run(run).pick(by, **limits)
+    opened = load_run(run).on_device(latency)
+    pick = opened.pick(by, **limits)
     row = pick.row
     if output_format == "table":
-        row = {key: value for key, value in row.items() if value is not None}
+        row = shown_scores({key: value for key, value in row.items() if value is not None})
     print_record(row, output_format)
     say(f"\nTrial {pick.trial_id} is {pick.reason}. {pick.note}".rstrip())
+    if latency or limits["max_latency_ms"] or by == "latency_ms":
+        say(f"Times are for one photo, {latency_source(opened)}.")
+    for concern in concerns_of(opened):
+        say(str(concern))
     say(f"To export it: {export_command(run, pick.trial_id)}")

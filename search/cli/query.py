@@ -14,8 +14,8 @@ from search.cli.output import format_option, print_rows
 def command(runs: tuple[Path, ...], sql: str, output_format: str) -> None:
     """Run DuckDB SQL over one run or several.
 
-    The views are trials, pareto, epochs, images and split. Their column `run` tells several
-    runs apart. "DESCRIBE trials" lists a view's columns.
+    The views are trials, pareto, epochs, images, split and baselines. Their column `run` tells
+    several runs apart. "DESCRIBE trials" lists a view's columns.
     """
     import pyarrow as pa
 

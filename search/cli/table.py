@@ -4,18 +4,24 @@ from pathlib import Path
 
 import click
 
-from search.cli.output import print_rows
+from search.cli.limit_options import latency_option
+from search.cli.output import print_rows, say
 
 
 @click.command("table")
 @click.argument("folder", metavar="RUN", type=click.Path(path_type=Path))
-@click.option("--metrics", metavar="NAME[,NAME..]", help="The metrics to show.  [default: all]")
+@click.option(
+    "--metrics",
+    metavar="NAME[,NAME..]",
+    help="The metrics to show.  [default: all; in Markdown and LaTeX with --front, the objectives]",
+)
 @click.option("--front", is_flag=True, help="Only the front, not every completed trial.")
 @click.option(
     "--deviation",
     type=click.Choice(["folds", "images", "none"]),
     help="Add the standard deviation over these.  [default: folds, if the run has them]",
 )
+@latency_option
 @click.option(
     "--format",
     "output_format",
@@ -25,24 +31,36 @@ from search.cli.output import print_rows
     help="How to print the result.",
 )
 def command(
-    folder: Path, metrics: str | None, front: bool, deviation: str | None, output_format: str
+    folder: Path,
+    metrics: str | None,
+    front: bool,
+    deviation: str | None,
+    latency: Path | None,
+    output_format: str,
 ) -> None:
-    """Print a run's scores in the papers' layout.
+    """Print a run's scores and its baselines' as a table for a paper.
 
-    There is a table for each resolution or scale, with validation / test pairs in percent.
+    Scores are validation / test pairs in percent. A run that scored each model at its own
+    resolution, as the papers' presets do, gets a table for each resolution.
     """
     from search.results.columns import completed
     from search.results.folder import load_run
-    from search.results.paper_table import as_latex, as_markdown, paper_table
+    from search.results.naming import command as command_line
+    from search.results.paper.layout import as_latex, as_markdown
+    from search.results.paper.table import paper_table
     from spaces.errors import UserError
 
-    run = load_run(folder)
+    run = load_run(folder).on_device(latency)
     trials = run.front() if front else completed(run.trials)
     if not len(trials):
         raise UserError(f"{folder} has no completed trial yet. See `segfront status`.")
-    chosen = run.objectives(metrics) if metrics else run.metrics()
-    table = paper_table(run, trials, [goal for goal in chosen if not goal.is_cost], deviation)
-    if output_format in ("markdown", "latex"):
-        click.echo(as_markdown(table) if output_format == "markdown" else as_latex(table))
+    layout = {"markdown": as_markdown, "latex": as_latex}.get(output_format)
+    usual = run.quality_objectives() if front and layout else run.metrics()
+    chosen = [goal for goal in run.objectives(metrics) if not goal.is_cost] if metrics else usual
+    table = paper_table(run, trials, chosen, deviation)
+    if layout:
+        click.echo(layout(table))
     else:
         print_rows(table.rows, output_format)
+    if not run.baselines:
+        say(f"This run has no baselines yet. `{command_line('report', folder)}` scores them.")

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from search.config.run_config import RunConfig
 from search.driver.view import ProgressView, model_name
 from search.results.front import shown_columns
+from search.results.naming import shown_scores
 from search.results.status import Status, write_status
 from search.scheduling.scheduler import Clock
 from search.store.backup import Backup
@@ -82,7 +83,7 @@ class Monitor:
         columns = shown_columns(
             self._tables.front, self._config.objectives, self._config.directions
         )
-        self._front = self._tables.front.select(columns).to_pylist()
+        self._front = list(map(shown_scores, self._tables.front.select(columns).to_pylist()))
         self._next_publishing = started + min(60, (time.monotonic() - started) / PUBLISHING_SHARE)
 
     def _announce(self) -> None:

@@ -24,6 +24,7 @@ from search.execution.interrupts import interruptible
 from search.execution.launcher import connected, usable_cpus
 from search.execution.nodes import Nodes
 from search.execution.resources import ResourcePolicy
+from search.report.baselines.cheap import ensure_cheap_baselines
 from search.results.folder import Run, load_run
 from search.scheduling.scheduler import AllFailed, Clock, Scheduler
 from search.scheduling.trials import State, Trial
@@ -42,6 +43,8 @@ logger = logging.getLogger(__name__)
 
 StandIn = Callable[[Task, Rung], RungResult]
 RESUME = "Everything that was saved is kept; the same command resumes the run."
+BASELINE_SHARE = 0.1  # The most of the time left that the baselines may take.
+WRITING_SECONDS = 3  # What the report needs besides its pictures.
 
 
 def run(
@@ -103,6 +106,8 @@ def carry_out(
             with _printing_to(folder / "run.log", view):
                 scheduler = make_scheduler(config, store, clock)
                 check_interrupt()
+                most = BASELINE_SHARE * clock.left
+                ensure_cheap_baselines(load_run(folder), most, check_interrupt)
                 if scheduler.next_trial(slots=1):
                     with (
                         connected(config.settings.address, gpus_to_use(config.settings)),
@@ -199,11 +204,13 @@ def _train(
 
 def _conclude(config: RunConfig, scheduler: Scheduler, store: StudyStore) -> Run:
     from search.report.page import write_report
+    from search.report.pictures import SECONDS
 
     result = load_run(config.out)
     if scheduler.exhausted and config.settings.sampler != "grid" and not config.start:
         logger.info(f"The space has no further candidate after these {len(store.trials)}.")
-    write_report(result)
+    left = (config.settings.time or math.inf) - scheduler.clock.elapsed
+    write_report(result, seconds=min(SECONDS, left - WRITING_SECONDS))
     if all(trial.state is State.FAILED for trial in store.trials):
         raise _with_log(AllFailed(store.trials), config)
     if not len(result.pareto):

@@ -11,10 +11,11 @@ from rich.live import Live
 from rich.table import Table
 from rich.text import Text
 
-from search.results.naming import input_title
+from search.results.naming import input_title, plain, score_text
 from search.results.status import Status, duration
 from search.scheduling.trials import Trial
 from search.terminal import Row, cell_text, is_numeric, printable, printable_lines
+from spaces.catalog.metrics import COSTS
 
 MOST_ROWS = 10
 
@@ -63,7 +64,9 @@ class ProgressView:
         elif progress.rungs and progress.rungs[-1]["epoch"] == progress.trained:
             values = zip(objectives, progress.rungs[-1]["values"], strict=True)
             line += ": " + ", ".join(
-                f"{name} {value:.3g}" for name, value in values if value is not None
+                f"{name} {plain(value) if name in COSTS else score_text(value)}"
+                for name, value in values
+                if value is not None
             )
         self.say(line)
 

@@ -1,1 +1,4 @@
-"""`report.html`, and the front as a figure. Imports `results` and `trainables`."""
+"""What goes back to a run's photos: `report.html`, the front as a figure, and the baselines.
+
+Imports `results` and `trainables`.
+"""

@@ -1,32 +1,40 @@
-"""Which choices of the space mattered, among models of the same cost.
+"""Which choices of the space mattered: through what they cost, or among models of the same cost.
 
-A ridge regression explains a metric by log cost plus one term for each value of each key. Fitting
-the keys together keeps one from taking the credit of another that the sampler paired it with.
+A ridge regression explains a metric by log cost, log steps and one term for each value of each
+key. Fitting the keys together keeps one from taking the credit of another that the sampler paired
+it with. A key that matters only once cost is left out acts through the cost.
 """
 
-from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from scipy.special import stdtrit
 
 from search.results.columns import numbers, varying_keys
+from search.results.folder import Run
 from search.results.naming import backbone_title, head_title, plain
 from search.results.objectives import Objective
 
-FEWEST_TRIALS = 12
+FEWEST_TRIALS, FEWEST_FOR_TREND = 12, 6
+TRIALS_A_TERM = 3  # With fewer, finding no effect says nothing.
+LEAST_IMPORTANCE = 0.01
 MOST_NUMBERS = 6  # A numeric key with more values than this is cut into thirds.
 RIDGE = 1.0  # A value that was seen once is believed by half.
+
+AT_EQUAL_COST, THROUGH_COST = "Matters, even at equal cost", "Matters, through its cost"
+NO_EFFECT, TOO_FEW = "No clear effect", "Too few trials to tell"
 
 
 @dataclass(frozen=True)
 class Level:
     label: str
     tried: int
-    completed: int
     on_front: int
-    effect: float | None  # On the metric, against the key's average.
+    best: float | None
+    effect: float | None  # On the metric at equal cost, against the key's average.
 
 
 @dataclass(frozen=True)
@@ -38,36 +46,110 @@ class Choice:
     """
 
     key: str
-    importance: float | None
+    verdict: str
+    importance: float
     levels: list[Level]
 
 
-def weigh_choices(
-    trials: pa.Table, front: set[int], metric: Objective, cost: Objective
-) -> list[Choice]:
-    """Every key that varied, the most important first."""
-    scores, costs = numbers(trials, metric.column), numbers(trials, cost.column)
-    done = np.array([status == "completed" for status in trials["status"].to_pylist()], bool)
-    on_front = np.array([trial in front for trial in trials["trial_id"].to_pylist()], bool)
-    fitted = done & np.isfinite(scores + costs)
-    levels = {key: _levels(key, trials[key].to_pylist()) for key in varying_keys(trials)}
+@dataclass(frozen=True)
+class Trend:
+    """What a doubling of `name` adds to the metric, and half the width of its 95% interval."""
 
-    importances: dict[str, float] = {}
+    name: str
+    gain: float
+    margin: float
+
+
+def searched_keys(run: Run) -> list[str]:
+    """The keys that took several values, without those that merely follow from the family."""
+    free = {key for own in run.families() for key in own if isinstance(own[key], list | dict)}
+    return [key for key in varying_keys(run.trials) if key in free | {"head", "backbone"}]
+
+
+def untried(run: Run) -> dict[str, list[str]]:
+    """For each key, the values that the space names and no trial has had."""
+    lacking = {}
+    for key in ("head", "backbone", "resolution", "scale", *searched_keys(run)):
+        values, tried = run.space_values().get(key, []), set(run.trials[key].to_pylist()) - {None}
+        # A key that no trial has at all belongs to a head that was not tried, or to none.
+        if (tried or key == "head") and (own := [v for v in values if v not in {*tried, "none"}]):
+            lacking[key] = [_label(key, value) for value in own]
+    return lacking
+
+
+def final_scores(trials: pa.Table, column: str) -> np.ndarray:
+    """NaN for a trial that was cut short. An open-ended one that was beaten did train in full."""
+    states = zip(trials["status"].to_pylist(), trials["increment"].to_pylist(), strict=True)
+    whole = [status == "completed" or (status == "stopped" and own) for status, own in states]
+    return np.where(np.array(whole, bool), numbers(trials, column), np.nan)
+
+
+def trends(trials: pa.Table, scores: np.ndarray, cost: Objective) -> list[Trend]:
+    """Of the cost and, for open-ended trials, of the steps: each with the other held fixed."""
+    amounts = _log_amounts(trials, cost)
+    fitted = np.isfinite(scores + sum(amounts.values()))
+    amounts = {name: own[fitted] for name, own in amounts.items() if len(set(own[fitted])) > 1}
+    if fitted.sum() < FEWEST_FOR_TREND or not amounts:
+        return []
+    design = np.column_stack([np.ones(fitted.sum()), *amounts.values()])
+    solver, freedom = np.linalg.pinv(design), len(design) - design.shape[1]
+    gains = solver @ scores[fitted]
+    variance = np.sum((scores[fitted] - design @ gains) ** 2) / freedom
+    margins = stdtrit(freedom, 0.975) * np.sqrt(variance * np.sum(solver**2, axis=1))
+    return list(map(Trend, amounts, gains[1:].tolist(), margins[1:].tolist()))
+
+
+def weigh_choices(
+    trials: pa.Table,
+    keys: Sequence[str],
+    scores: np.ndarray,
+    front: set[int],
+    metric: Objective,
+    cost: Objective,
+) -> list[Choice]:
+    """Each of `keys`, the most important first."""
+    amounts = _log_amounts(trials, cost)
+    fitted = np.isfinite(scores + sum(amounts.values()))
+    on_front = np.array([trial in front for trial in trials["trial_id"].to_pylist()], bool)
+    levels = {key: _levels(key, trials[key].to_pylist()) for key in keys}
+    terms = {key: _term(codes[fitted], len(names)) for key, (names, codes) in levels.items()}
+    enough = fitted.sum() >= max(
+        TRIALS_A_TERM * sum(own.shape[1] for own in terms.values()), FEWEST_TRIALS
+    )
+
+    equal, overall = dict.fromkeys(keys, 0.0), dict.fromkeys(keys, 0.0)
     effects: dict[str, np.ndarray] = {}
-    if fitted.sum() >= FEWEST_TRIALS and np.ptp(scores[fitted]):
-        terms = {key: _term(codes[fitted], len(names)) for key, (names, codes) in levels.items()}
-        importances, effects = _fit(scores[fitted], np.log(np.maximum(costs[fitted], 1e-9)), terms)
+    if keys and fitted.sum() >= FEWEST_TRIALS and np.ptp(scores[fitted]):
+        held = [own[fitted] for own in amounts.values()]
+        equal, effects = _fit(scores[fitted], held, terms)
+        overall = _fit(scores[fitted], held[1:], terms)[0]
 
     choices = []
     for key, (labels, codes) in levels.items():
-        counts = [Counter(chosen.tolist()) for chosen in (codes, codes[done], codes[on_front])]
+        verdict = NO_EFFECT if enough else TOO_FEW
+        verdict = THROUGH_COST if overall[key] >= LEAST_IMPORTANCE else verdict
+        verdict = AT_EQUAL_COST if equal[key] >= LEAST_IMPORTANCE else verdict
         rows = []
         for code, label in enumerate(labels):
-            tried, finished, best = (count[code] for count in counts)
-            effect = float(effects[key][code]) if effects and finished else None
-            rows.append(Level(label, tried, finished, best, effect))
-        choices.append(Choice(key, importances.get(key), rows))
-    return sorted(choices, key=lambda choice: -(choice.importance or 0))
+            own = codes == code
+            reached = scores[own & np.isfinite(scores)].tolist()
+            best = max(reached, key=lambda score: metric.sign * score, default=None)
+            is_known = reached and verdict == AT_EQUAL_COST
+            effect = float(effects[key][code]) if is_known else None
+            rows.append(Level(label, int(own.sum()), int((own & on_front).sum()), best, effect))
+        choices.append(Choice(key, verdict, equal[key], rows))
+    return sorted(choices, key=lambda choice: (-choice.importance, -overall[choice.key]))
+
+
+def _log_amounts(trials: pa.Table, cost: Objective) -> dict[str, np.ndarray]:
+    amounts = {cost.name: numbers(trials, cost.column)}
+    if trials["increment"].null_count == 0 < len(trials):
+        amounts["steps"] = numbers(trials, "steps") + numbers(trials, "inherited_steps")
+    return {name: np.log2(np.where(own > 0, own, np.nan)) for name, own in amounts.items()}
+
+
+def _label(key: str, value: Any) -> str:
+    return {"head": head_title, "backbone": backbone_title}.get(key, plain)(value) or "none"
 
 
 def _levels(key: str, values: list[Any]) -> tuple[list[str], np.ndarray]:
@@ -78,8 +160,7 @@ def _levels(key: str, values: list[Any]) -> tuple[list[str], np.ndarray]:
         labels = [f"{plain(part[0].item(), 2)} to {plain(part[-1].item(), 2)}" for part in thirds]
         index = {value: code for code, part in enumerate(thirds) for value in part.tolist()}
     else:
-        name = {"head": head_title, "backbone": backbone_title}.get(key, plain)
-        labels = [name(value) or "none" for value in distinct]
+        labels = [_label(key, value) for value in distinct]
         index = {value: code for code, value in enumerate(distinct)}
     return labels, np.array([index.get(value, -1) for value in values])
 
@@ -93,11 +174,13 @@ def _term(codes: np.ndarray, count: int) -> np.ndarray:
 
 
 def _fit(
-    scores: np.ndarray, log_cost: np.ndarray, terms: dict[str, np.ndarray]
+    scores: np.ndarray, held: Sequence[np.ndarray], terms: Mapping[str, np.ndarray]
 ) -> tuple[dict[str, float], dict[str, np.ndarray]]:
-    scaled = (log_cost - log_cost.mean()) / (log_cost.std() or 1)
-    design = np.column_stack([np.vander(scaled, 3), *terms.values()])
-    owners = np.array(["", "", "", *(key for key, term in terms.items() for _ in term.T)])
+    """Each key's importance and effects, with a parabola in each of the `held` amounts."""
+    scaled = [(own - own.mean()) / (own.std() or 1) for own in held]
+    fixed = [np.ones(len(scores)), *scaled, *(own**2 for own in scaled)]
+    design = np.column_stack([*fixed, *terms.values()])
+    owners = np.array([""] * len(fixed) + [key for key, term in terms.items() for _ in term.T])
 
     def ridge(kept: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The weights, and the squared errors of predicting each trial from the others."""

@@ -1,55 +1,17 @@
-"""The report's tables: trials, strata, failures and settings."""
+"""The report's smaller tables: strata, failures and settings."""
 
 from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
-from search.report.findings import ReportData, Row
-from search.results.columns import model_keys, varying_keys
-from search.results.naming import backbone_title, head_title, plain, title
+from search.report.findings import Findings, Row
+from search.results.naming import plain
 from search.results.query import identifier, scan
 
 
-def trial_table(found: ReportData) -> dict[str, Any]:
-    """Every trial, by columns. The page sorts and filters them, and draws a few at a time."""
-    trials = found.run.trials
-    rivals = {row["trial_id"]: row["no_better_than"] for row in found.front}
-    ids = trials["trial_id"].to_pylist()
-
-    def column(key: str, heading: str, kind: str, extra: bool = False) -> Row:
-        values = trials[key].to_pylist()
-        if key in ("head", "backbone"):
-            values = list(map(head_title if key == "head" else backbone_title, values))
-        values = [float(f"{v:.6g}") if isinstance(v, float) else v for v in values]
-        return {"key": key, "title": heading, "kind": kind, "extra": extra, "values": values}
-
-    model = model_keys(trials)
-    main = {metric.name for metric in found.metrics}
-    metrics = [*found.metrics, *(m for m in found.run.metrics() if m.name not in main)]
-    columns = [column("trial_id", "Trial", "plain")]
-    columns += [column(key, title(key), "plain") for key in [*model, "gflops"]]
-    columns += [column("params", "Params", "count"), column("latency_ms", "ms", "plain")]
-    columns += [
-        column(
-            f"{part}_{metric.name}", prefix + title(metric.name), "score", metric.name not in main
-        )
-        for part, prefix in (("val", ""), ("test", "Test "))
-        for metric in metrics
-    ]
-    settings = [key for key in varying_keys(trials) if key not in model]
-    for key in [*settings, "epochs_trained", "train_seconds"]:
-        columns.append(column(key, title(key), "plain", extra=True))
-    status = column("status", "Status", "status")
-    status["values"] = [
-        "front" if trial in rivals else state
-        for trial, state in zip(ids, status["values"], strict=True)
-    ]
-    return {"columns": [*columns, status], "rivals": rivals}
-
-
-def stratum_tables(found: ReportData) -> list[Row]:
-    """For each metric, the compared models' validation means in each stratum, hardest first."""
-    ids = [row["trial_id"] for row in found.compared]
+def stratum_tables(found: Findings) -> list[Row]:
+    """For each metric, the featured models' means in each stratum, hardest first."""
+    ids = [row["trial_id"] for row in found.featured()]
     means = ", ".join(
         f"avg(images.{identifier(metric.name)}) AS mean_{index}"
         for index, metric in enumerate(found.metrics)
@@ -58,7 +20,8 @@ def stratum_tables(found: ReportData) -> list[Row]:
         found.run.path,
         f"""SELECT coalesce(stratum::TEXT, '') AS stratum, trial_id, count(*) AS images, {means}
         FROM images JOIN split USING (image)
-        WHERE images.split = 'val' AND trial_id IN ({", ".join(map(str, [-1, *ids]))})
+        WHERE images.split = '{found.run.judged_on}'
+        AND trial_id IN ({", ".join(map(str, [-1, *ids]))})
         GROUP BY ALL ORDER BY ALL""",
     ).to_pylist()
     sizes = {row["stratum"]: row["images"] for row in rows}
@@ -79,7 +42,7 @@ def stratum_tables(found: ReportData) -> list[Row]:
     return tables
 
 
-def failures(found: ReportData) -> list[tuple[str, list[Row]]]:
+def failures(found: Findings) -> list[tuple[str, list[Row]]]:
     """The failed trials under each reason, the most frequent first."""
     columns = ["trial_id", "status", "head", "backbone", "resolution", "scale", "depth", "error"]
     groups = defaultdict(list)

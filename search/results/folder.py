@@ -5,7 +5,7 @@ import os
 import sqlite3
 from collections.abc import Sequence
 from contextlib import closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Unpack
@@ -13,12 +13,14 @@ from typing import Any, Unpack
 import pyarrow as pa
 import yaml
 
+from search.results.baselines import Baseline, read_baselines
+from search.results.choice.limits import Limits, bounds_of, excess
+from search.results.choice.pick import Pick, best_within, cheapest_close
+from search.results.choice.timings import Timings, read_timings
 from search.results.columns import completed, rows_where
 from search.results.formats import FORMAT_VERSION
 from search.results.front import nondominated
-from search.results.limits import Limits, bounds_of, excess
-from search.results.objectives import Objective, resolve
-from search.results.pick import Pick, choose
+from search.results.objectives import LATENCY, Objective, resolve
 from search.results.table_files import read_table
 from spaces.errors import UserError
 
@@ -31,10 +33,12 @@ class Run:
 
     path: Path
     info: dict[str, Any] = field(repr=False)
+    timings: Timings | None = None
 
     @cached_property
     def trials(self) -> pa.Table:
-        return read_table(self.path, "trials")
+        trials = read_table(self.path, "trials")
+        return self.timings.applied(trials) if self.timings else trials
 
     @cached_property
     def pareto(self) -> pa.Table:
@@ -51,6 +55,23 @@ class Run:
     @cached_property
     def split(self) -> pa.Table:
         return read_table(self.path, "split")
+
+    @cached_property
+    def baselines(self) -> list[Baseline]:
+        return read_baselines(self.path)
+
+    def baseline_rows(self) -> list[dict[str, Any]]:
+        """Each baseline's name, `gflops` and mean scores, under the names that `trials` has."""
+        return [baseline.row(list(self.info["metrics"])) for baseline in self.baselines]
+
+    @property
+    def judged_on(self) -> str:
+        """The split whose scores compare models. `train --all-data` leaves only `test`."""
+        return "test" if (self.info.get("start") or {}).get("all_data") else "val"
+
+    def on_device(self, latency: str | os.PathLike[str] | None) -> "Run":
+        """This run with the `latency_ms` and `peak_memory_mb` that a latency file holds."""
+        return replace(self, timings=read_timings(Path(latency), self.path)) if latency else self
 
     def pairs(self) -> list[dict[str, Any]]:
         """The rows of `split`, each with the split that it has for the saved models.
@@ -73,6 +94,21 @@ class Run:
         except (sqlite3.DatabaseError, ValueError):
             return {}
 
+    def families(self) -> list[dict[str, Any]]:
+        """The space as run.yaml has it: for each family, every key's value, list or range."""
+        shared = {key: own for key, own in self.info["space"].items() if key != "families"}
+        return [shared | own for own in self.info["space"].get("families", {"": {}}).values()]
+
+    def space_values(self) -> dict[str, list[Any]]:
+        """The values that the space names for each key, ranges aside."""
+        values: dict[str, dict[Any, None]] = {}
+        for key, entry in (item for family in self.families() for item in family.items()):
+            if not isinstance(entry, dict):
+                values.setdefault(key, {}).update(
+                    dict.fromkeys(entry if isinstance(entry, list) else [entry])
+                )
+        return {key: list(own) for key, own in values.items()}
+
     def metrics(self) -> list[Objective]:
         """Every metric that the run scored."""
         return resolve(list(self.info["metrics"]), self.info["metrics"])
@@ -90,6 +126,10 @@ class Run:
                 raise UserError(f"No trial of this run has a value for {objective.column}.")
         return chosen
 
+    def quality_objectives(self) -> list[Objective]:
+        """The run's objectives that are no costs. The first ranks the models within a budget."""
+        return [goal for goal in self.objectives() if not goal.is_cost] or self.metrics()[:1]
+
     def front(
         self, objectives: str | Sequence[str] | None = None, **limits: Unpack[Limits]
     ) -> pa.Table:
@@ -99,20 +139,39 @@ class Run:
         return nondominated(within, self.objectives(objectives))
 
     def pick(self, by: str | None = None, **limits: Unpack[Limits]) -> Pick:
-        """The saved model that is best `by` a metric or cost within `limits`.
+        """The cheapest saved model that is close to the best.
 
-        `by` defaults to the run's first metric; with no limit either, this is the front's knee.
+        With `limits` or `by`, it is the best within them, by default on the run's first metric.
         """
-        bounds, ranking = bounds_of(limits), self.objectives([by])[0] if by else None
-        if self.info.get("start") and not ranking:  # All its models cost the same.
-            ranking = self.objectives()[0]
-        done = completed(self.trials)
+        bounds, ranking = bounds_of(limits), self.objectives([by]) if by else []
+        done, saved = completed(self.trials), self.saved_trials()
         if not len(done):
             raise UserError(f"{self.path} has no completed trial yet. See `segfront status`.")
-        return choose(done, self.objectives(), self.saved_trials(), ranking, bounds)
+        goals, metrics = self.objectives(), self.quality_objectives()
+        costs = [LATENCY] if self.timings else [goal for goal in goals if goal.is_cost]
+        if self.judged_on == "test" and not (ranking or bounds):
+            longest = best_within(done, saved, metrics[0], goals, bounds)
+            return replace(longest, reason="the model that has trained longest")
+        if ranking or bounds or not costs or self.info.get("start"):  # `train` has a single cost.
+            pick = best_within(done, saved, (ranking or metrics)[0], goals, bounds)
+        else:
+            from search.results.intervals import objective_noise
+
+            pick = cheapest_close(done, saved, metrics, objective_noise(self, done, metrics), costs)
+        return replace(pick, note=f"{pick.note} {self.untimed_note()}".strip())
+
+    def untimed_note(self) -> str:
+        """On the models of the front that the latency file lacks, if there are any."""
+        if not self.timings:
+            return ""
+        untimed = set(self.pareto["trial_id"].to_pylist()) - set(self.timings.models)
+        return (
+            f"{self.timings.path.name} has no times for these trials of the front: "
+            f"{', '.join(map(str, sorted(untimed)))}. Export and time the front again."
+        ) * bool(untimed)
 
     def query(self, sql: str) -> pa.Table:
-        """The result of DuckDB SQL over `trials`, `pareto`, `epochs`, `images` and `split`."""
+        """The result of DuckDB SQL over the run's tables, each under its name."""
         from search.results.query import query
 
         return query([self.path], sql)

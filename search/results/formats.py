@@ -16,6 +16,7 @@ NEW_COLUMNS = {
     "threshold": pa.float64(),
     "rotate": pa.bool_(),
     "validation_seconds": pa.float64(),
+    "reason": pa.string(),
 }
 
 

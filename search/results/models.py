@@ -20,8 +20,7 @@ def load_model(run: Run | str | os.PathLike[str], trial: int | None = None) -> "
         trial = pick.trial_id
     path = run.model_path(trial)
 
-    from trainables.inference.predictor import (
-        Predictor,  # After the checks, because torch is slow to load.
-    )
+    # After the checks, because torch is slow to load.
+    from trainables.inference.predictor import Predictor
 
     return Predictor.load(path)

@@ -34,6 +34,7 @@ class Objective:
 
 
 GFLOPS = Objective("gflops", maximise=False)
+LATENCY = Objective("latency_ms", maximise=False)
 
 
 def resolve(names: Sequence[str], metrics: Mapping[str, str]) -> list[Objective]:

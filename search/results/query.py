@@ -8,9 +8,11 @@ from pathlib import Path
 import duckdb
 import pyarrow as pa
 
+from search.results.baselines import Baseline, read_baselines
 from search.results.table_files import TABLES, open_table, read_table
 from spaces.errors import UserError
 
+VIEWS = (*TABLES, "baselines")
 _SETTINGS: dict = {
     "autoinstall_known_extensions": False,  # It would download them.
     "temp_directory": "",  # It would write to ./.tmp, and let a query write there too.
@@ -28,11 +30,10 @@ def query(folders: Sequence[Path], sql: str) -> pa.Table:
     memory, and no access to files at all.
     """
     with duckdb.connect(config=_SETTINGS) as database:
-        for view in _named_in(sql) or TABLES:
+        for view in _named_in(sql, VIEWS) or VIEWS:
             parts = []
             for number, folder in enumerate(folders):
-                table = read_table(folder, view, ["image", "split"] if view == "images" else [])
-                database.register(f"_{view}_{number}", table)
+                database.register(f"_{view}_{number}", _whole(folder, view))
                 parts.append(f"SELECT *, {_literal(str(folder))} AS run FROM _{view}_{number}")
             database.execute(f"CREATE VIEW {view} AS {' UNION ALL BY NAME '.join(parts)}")
         database.execute(
@@ -47,19 +48,40 @@ def query(folders: Sequence[Path], sql: str) -> pa.Table:
         except duckdb.PermissionException:
             raise UserError(_ONLY_READS) from None
         except duckdb.Error as error:
-            raise UserError(f"{error}\nThe views are {', '.join(TABLES)}.") from None
+            raise UserError(f"{error}\nThe views are {', '.join(VIEWS)}.") from None
     return table.rename_columns(_distinct(table.column_names))
 
 
-def scan(folder: Path, sql: str) -> pa.Table:
-    """The result of our own `sql`, which reads just the columns and rows that it needs."""
+def _whole(folder: Path, view: str) -> pa.Table:
+    if view != "baselines":
+        return read_table(folder, view, ["image", "split"] if view == "images" else [])
+    parts = [
+        own.images.add_column(0, "baseline", pa.repeat(own.label.name, len(own.images)))
+        for own in read_baselines(folder)
+    ]
+    none = pa.schema([(name, pa.string()) for name in ("baseline", "name", "split")]).empty_table()
+    return pa.concat_tables([none, *parts], promote_options="default")
+
+
+def scan(folder: Path, sql: str, baselines: Sequence[Baseline] = ()) -> pa.Table:
+    """The result of our own `sql`, which reads just the columns and rows that it needs.
+
+    The view `images` also has the rows of `baselines`, with their numbers for a `trial_id`.
+    """
     with ExitStack() as held, duckdb.connect(config=_SETTINGS) as database:
-        views = _named_in(sql)
+        views = _named_in(sql + " split" * bool(baselines), TABLES)[::-1]  # `split` comes first.
         try:
             for view in views:
                 # DuckDB opens a path several times, and a search may replace the file in between.
                 source = f"/dev/fd/{held.enter_context(open_table(folder, view)).fileno()}"
-                database.execute(f"CREATE VIEW {view} AS FROM read_parquet('{source}')")
+                parts = [f"FROM read_parquet('{source}')"]
+                for own in baselines if view == "images" else ():
+                    database.register(f"_{-own.number}", own.images)
+                    parts.append(
+                        f"SELECT {own.number} AS trial_id, image, own.* EXCLUDE (name) "
+                        f"FROM _{-own.number} AS own JOIN split USING (name)"
+                    )
+                database.execute(f"CREATE VIEW {view} AS {' UNION ALL BY NAME '.join(parts)}")
             return database.sql(sql).to_arrow_table()
         except (duckdb.Error, OSError):
             for view in views:
@@ -67,8 +89,8 @@ def scan(folder: Path, sql: str) -> pa.Table:
             raise
 
 
-def _named_in(sql: str) -> list[str]:
-    return [view for view in TABLES if re.search(rf"\b{view}\b", sql, re.IGNORECASE)]
+def _named_in(sql: str, views: Sequence[str]) -> list[str]:
+    return [view for view in views if re.search(rf"\b{view}\b", sql, re.IGNORECASE)]
 
 
 def _distinct(names: list[str]) -> list[str]:

@@ -18,6 +18,7 @@ from typing import Any
 
 import pyarrow.parquet as pq
 
+from search.results import baselines
 from search.results.columns import completed
 from search.results.status import STATUS_FILE
 from search.results.table_files import TABLES
@@ -108,8 +109,9 @@ class Backup:
 
     def _snapshot(self) -> dict[str, tuple[int, int]]:
         """Put the files that have changed aside, and return the stamps of all."""
-        weights = (path.relative_to(self._folder) for path in StudyStore.weight_files(self._folder))
-        names = ("run.yaml", "study.db", *_DERIVED, *map(str, weights))
+        inner = (*StudyStore.weight_files(self._folder), *baselines.baseline_files(self._folder))
+        names = ["run.yaml", "study.db", *_DERIVED]
+        names += [str(path.relative_to(self._folder)) for path in inner]
         stamps = {name: stamp for name in names if (stamp := _stamp(self._folder / name))}
         staging = self._empty_staging()
         for name, stamp in stamps.items():
@@ -132,7 +134,7 @@ class Backup:
                 list(threaded_map(upload, (n for n in changed if _stage(n) == stage), THREADS))
         finally:
             shutil.rmtree(staging)
-        for name in filter(_is_weights, self._uploaded.keys() - stamps.keys()):
+        for name in filter(_is_inner, self._uploaded.keys() - stamps.keys()):
             self._client.delete_object(Bucket=self._bucket, Key=self._prefix + name)
             del self._uploaded[name]
         self._due = max(self._due, started + (time.monotonic() - started) / UPLOADING_SHARE)
@@ -145,7 +147,7 @@ class Backup:
         entries = (entry for page in pages for entry in page.get("Contents", ()))
         sizes = {entry["Key"].removeprefix(self._prefix): entry["Size"] for entry in entries}
         ours = ("run.yaml", "study.db", *_DERIVED)
-        return {name: size for name, size in sizes.items() if name in ours or _is_weights(name)}
+        return {name: size for name, size in sizes.items() if name in ours or _is_inner(name)}
 
     def _download(self, names: list[str]) -> None:
         with locked(self._folder):
@@ -177,7 +179,7 @@ class Backup:
         staging = self._folder / _STAGING
         with suppress(FileNotFoundError):
             shutil.rmtree(staging)
-        for name in WEIGHT_NAMES:
+        for name in (*WEIGHT_NAMES, baselines.FOLDER):
             (staging / name).mkdir(parents=True)
         return staging
 
@@ -204,6 +206,13 @@ def _stamp(path: Path) -> tuple[int, int] | None:
 
 def _is_weights(name: str) -> bool:
     return any(re.fullmatch(f"{folder}/{own}", name) for folder, own in WEIGHT_NAMES.items())
+
+
+def _is_inner(name: str) -> bool:
+    """Whether it is one of the run's files in a subfolder. Those come and go."""
+    return _is_weights(name) or bool(
+        re.fullmatch(f"{baselines.FOLDER}/{baselines.FILE_NAME}", name)
+    )
 
 
 def _stage(name: str) -> int:

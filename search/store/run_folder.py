@@ -12,6 +12,7 @@ from filelock import FileLock, Timeout
 
 from search.config.request import Request, Start
 from search.config.run_config import RunConfig
+from search.results import baselines
 from search.results.folder import load_run
 from search.results.formats import FORMAT_VERSION
 from search.results.status import LOCK_FILE, STATUS_FILE
@@ -27,7 +28,7 @@ from trainables.files import atomic_write
 LIBRARIES = ("segfront", "torch", "timm", "segmentation-models-pytorch", "ray", "optuna", "fvcore")
 OURS = (
     "study.db", "models", "checkpoints", "report.html", "front.p[dn][fg]", "*.parquet", "run.log",
-    STATUS_FILE,
+    STATUS_FILE, f"{baselines.FOLDER}/*.parquet",
 )  # fmt: skip
 LAST_USED = ("trials", "time", "keep_models")  # Stored, though a resumed run may change them.
 MOST_NAMED = 3
@@ -102,6 +103,7 @@ def describe(config: RunConfig) -> dict[str, Any]:
         "eval_size": settings.eval_size,
         "rewards_empty": config.task.rewards_empty,
         "settings": settings.fixed() | {key: getattr(settings, key) for key in LAST_USED},
+        "latency": _latency_source(config),
         "start": config.start and _described(config.start),
         "space": config.space.as_written(),
         "space_reasons": list(config.reasons),
@@ -114,6 +116,17 @@ def describe(config: RunConfig) -> dict[str, Any]:
             "notes": list(dataset.notes),  # Last: `load_run` tells by it that the file is whole.
         },
     }
+
+
+def _latency_source(config: RunConfig) -> dict[str, Any]:
+    """Where `latency_ms` is measured, and where it was in the run's earlier starts."""
+    from trainables.inference.export.latency import THREADS
+    from trainables.inference.export.time_models import machine_name
+
+    info = load_run(config.out).info if (config.out / "run.yaml").exists() else {}
+    machines = info.get("latency", {}).get("machines", [])
+    here = "a cluster's worker" if config.settings.address else machine_name()
+    return {"threads": THREADS, "machines": list(dict.fromkeys([*machines, here]))}
 
 
 def _described(start: Start) -> dict[str, Any]:

@@ -94,13 +94,13 @@ def test_score_on_the_masks_of_predict_gives_the_test_columns(searched, tmp_path
 def test_table_flops_and_the_report_know_the_new_models(searched):
     found = load_run(searched[0] / "run")
     row = found.pick().row
-    assert f"Scores at scale {row['scale']:g}" in segfront("table", found.path).stdout
+    assert f"| scale {row['scale']:g} |" in segfront("table", found.path).stdout
     keys = [f"--{key.replace('_', '-')}={row[key]}" for key in ("scale", "depth", "decoder_width")]
     counted = segfront("flops", "twig", *keys, "--photo", "120x120", "--format", "json")
     assert json.loads(counted.stdout)["gflops"] == row["gflops"]
     page = (found.path / "report.html").read_text()
     assert f"scale {row['scale']:g}, depth {row['depth']}" in page
-    assert "None px" not in page and "is left out" not in page
+    assert "None px" not in page and '"faults":{}' in page
 
 
 @pytest.mark.parametrize("options", [{}, {"space": "auto", "time": "3h"}])

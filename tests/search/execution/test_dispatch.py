@@ -32,7 +32,7 @@ def two_gpus():
 
 @pytest.fixture(autouse=True)
 def no_report(monkeypatch):
-    monkeypatch.setattr("search.report.page.write_report", lambda run: None)
+    monkeypatch.setattr("search.report.page.write_report", lambda run, seconds: None)
 
 
 def run(trees, folder, stand_in, space, stream=None, **options):

@@ -23,7 +23,7 @@ RATES = {"head": "unet", "learning_rate": [1, 2, 3, 4]}
 @pytest.fixture
 def cluster(tmp_path, monkeypatch):
     """A head that trains nothing. No node has pretrained weights, or can reach the hub."""
-    monkeypatch.setattr("search.report.page.write_report", lambda run: None)
+    monkeypatch.setattr("search.report.page.write_report", lambda run, seconds: None)
     path = os.pathsep.join(filter(None, [str(Path(__file__).parents[3]), os.getenv("PYTHONPATH")]))
     variables = {"PYTHONPATH": path, "HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": str(tmp_path / "hub")}
     with private_settings(), environment(variables):

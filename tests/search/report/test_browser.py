@@ -1,145 +1,170 @@
-"""The report in headless Chromium, with markup in every text that a user controls."""
+"""The reader's decisions on a real run, in headless Chromium."""
 
-import os
+import json
+import re
+import shlex
 import shutil
-from pathlib import Path
 
+import numpy as np
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
-from benchmarks.synthetic_run import add_pictures, write_run
-from search.report.page import write_report
-from search.results.folder import load_run
-from spaces.candidate import Architecture
-from tests.search.results.runs import edit, ids, run_of
+from search.results.intervals import resampled_means, unit_scores
+from search.results.naming import score_text
+from tests.search.report.pages import DESKTOP, PHONE, SCRIPT, opened, settled
+from tests.search.results.runs import ids, printed, segfront
 
-MARKUP = "<img src=x onerror=alert(1)>"
-BREAKOUT = f"</script><b>{MARKUP}"
-QUIET = [
-    "--disable-gpu",
-    "--disable-quic",
-    "--no-first-run",
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-sync",
-]
+SCREENS = {
+    f"{name}-{scheme}": (viewport, scheme)
+    for name, viewport in (("desktop", DESKTOP), ("phone", PHONE))
+    for scheme in ("light", "dark")
+}
 
 
-@pytest.fixture(scope="module")
-def browser():
-    program = shutil.which("chromium") or shutil.which("chromium-browser")
-    if not program:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("chromium is not on PATH")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program, args=QUIET)
+@pytest.fixture(scope="module", params=SCREENS)
+def page(request, browser, trained):
+    with opened(browser, trained.path, *SCREENS[request.param]) as page:
+        yield page
 
 
-@pytest.fixture(scope="module")
-def run(tmp_path_factory):
-    folder = write_run(tmp_path_factory.mktemp("browser") / MARKUP, pairs=25)
-    add_pictures(folder, 32, Architecture("exg", resolution=32))
-    old = Path(load_run(folder).split["image"][1].as_py())
-    new = old.rename(old.with_name(f"{MARKUP}.jpg"))
-
-    def renamed(rows):
-        return [
-            row | {"image": str(new), "iou": 0.0} if row["image"] == str(old) else row
-            for row in rows
-        ]
-
-    edit(folder, "images", renamed)
-    edit(folder, "split", lambda rows: [rows[1] | {"stratum": MARKUP}, *rows[2:]])
-    edit(folder, "split", renamed)
-    texts = {"backbone": BREAKOUT, "error": BREAKOUT}
-    edit(folder, "trials", lambda rows: [row | texts for row in rows])
-    write_report(load_run(folder))
-    return load_run(folder)
+def choose(page, trial):
+    page.select_option("#compare-one", str(trial))
+    settled(page)
 
 
-def opened(browser, run):
-    """Yields the page, then fails if it logged, alerted or fetched anything."""
-    page = browser.new_page(viewport={"width": 1300, "height": 900})
-    address, events = (run.path / "report.html").as_uri(), []
-    for kind in ("console", "pageerror", "dialog"):
-        page.on(kind, lambda event: events.append(event))
-    page.on("request", lambda request: request.is_navigation_request() or events.append(request))
-    page.goto(address)
-    yield page
-    page.close()
-    assert [event for event in events if not getattr(event, "url", "").startswith("data:")] == []
+def test_it_opens_on_the_pick_beside_the_baselines_and_fits_the_screen(page, trained):
+    pick = trained.pick()
+    assert "my trees" in page.title()
+    expect(page.locator("#pick")).to_contain_text(pick.reason)
+    expect(page.locator("#model h3")).to_contain_text(f"#{pick.trial_id} ")
+    for row in (pick.row, *trained.baseline_rows()):
+        line = page.locator(f"#baselines tr:has([data-model='{row['trial_id']}'])")
+        expect(line).to_contain_text(score_text(row["val_iou"]))
+    expect(page.locator("#glossary")).to_contain_text("Overlap with the true mask")
+    expect(page.locator(".plot:has(.scatterlayer .trace)")).to_have_count(5)
+    expect(page.locator("html")).to_have_js_property("scrollWidth", page.viewport_size["width"])
 
 
-@pytest.fixture(scope="module")
-def page(browser, run):
-    yield from opened(browser, run)
+def test_charts_and_text_follow_the_colour_scheme(page):
+    def brightness(selector, name):
+        colour = page.locator(selector).first.evaluate(f"own => getComputedStyle(own).{name}")
+        return np.mean([int(part) for part in re.findall(r"\d+", colour)[:3]])
+
+    sign = -1 if page.evaluate("matchMedia('(prefers-color-scheme: dark)').matches") else 1
+    paper = brightness("#front-plot .main-svg", "backgroundColor")
+    assert sign * (paper - brightness("#front-plot .xtick text", "fill")) > 100
+    assert sign * (brightness("body", "backgroundColor") - brightness("h1", "color")) > 150
 
 
-def trial_ids(page):
-    return list(map(int, page.locator("#trial-table td:first-child").all_text_contents()))
+@pytest.mark.parametrize("cost", ["gflops", "params", "latency_ms"])
+def test_a_budget_selects_the_model_that_pick_does(page, trained, cost):
+    field, costs = page.locator(f"#budget [name={cost}]"), set(trained.trials[cost].to_pylist())
+    for limit in costs:
+        field.fill(str(limit))
+        trial = trained.pick(**{f"max_{cost}": limit}).trial_id
+        expect(page.locator("#model h3")).to_contain_text(f"#{trial} ")
+        command = shlex.split(page.locator("#budget-command code").text_content())
+        assert printed(*command[1:])["trial_id"] == trial
+    field.fill(str(min(costs) / 2))
+    expect(page.locator("#budget-answer")).to_contain_text("No model fits")
+    field.fill("")
+    page.select_option("#front-cost", "gflops")
 
 
-def test_sections_come_in_order_and_every_chart_is_drawn(page):
-    assert page.locator("section").evaluate_all("all => all.map(section => section.id)") == [
-        *("recommended", "front", "trials", "photos", "strata", "choices"),
-        *("curves", "progress", "failures", "settings"),
-    ]
-    expect(page.locator(".chart:has(.scatterlayer .trace)")).to_have_count(6)
+def test_a_dot_and_a_row_lead_to_that_models_scores_pictures_and_commands(page, trained):
+    def shows(row):
+        card = page.locator("#model")
+        expect(card.locator("h3")).to_contain_text(f"#{row['trial_id']} ")
+        expect(card.locator("h3")).to_be_in_viewport()
+        expect(card.locator(".scores")).to_contain_text(score_text(row["test_iou"]))
+        expect(card.locator(".predicted")).to_be_visible()
+        expect(card.locator("code").first).to_contain_text(f"--trial {row['trial_id']} ")
 
-
-def test_table_sorts_both_ways_and_filters(page, run):
-    assert trial_ids(page) == ids(run.pareto)
-    heading = page.locator("#trial-table").get_by_role("button").filter(has_text="IoU").first
-    heading.click()
-    assert trial_ids(page) == ids(run.pareto.sort_by([("val_iou", "descending")]))
-    heading.click()
-    assert trial_ids(page) == ids(run.pareto.sort_by("val_iou"))
+    first, last = trained.trials.to_pylist()[0], trained.pareto.sort_by("trial_id").to_pylist()[-1]
     page.get_by_role("button", name="All", exact=True).click()
-    page.get_by_role("button", name="Show more").click()
-    assert trial_ids(page) == ids(run.trials.sort_by("val_iou"))
-    page.get_by_label("Filter trials").fill("FPN stopped")
-    wanted = run.query("FROM trials WHERE head = 'fpn' AND status = 'stopped' ORDER BY val_iou")
-    assert trial_ids(page) == ids(wanted) != []
+    page.locator("#trial-table tr:has([data-model='0']) td").nth(1).click()
+    shows(first)
+    settled(page)
+    dot = page.locator("#front-plot .trace").last.locator(".point").last
+    dot.evaluate("own => own.scrollIntoView({block: 'center'})")
+    dot.hover(force=True)
+    expect(page.locator("#front-plot .hovertext")).to_contain_text(f"#{last['trial_id']} ")
+    dot.click(force=True)
+    shows(last)
+
+    settled(page)
+    label = page.locator("#front-plot .annotation", has_text=re.compile(rf"#{last['trial_id']}\b"))
+    ring, dot = (own.bounding_box() for own in (label.locator("path").last, dot))
+    for start, length in (("x", "width"), ("y", "height")):
+        assert ring[start] + ring[length] / 2 == pytest.approx(dot[start] + dot[length] / 2, abs=2)
 
 
-def test_hover_on_a_front_point_shows_its_details_as_text(page, run):
-    row = run.pareto.to_pylist()[0]
-    plot = page.locator("#front .plot").first
-    plot.locator(".trace:has(.errorbar) .point").first.hover(force=True)
-    tip = plot.locator(".hovertext")
-    expect(tip).to_contain_text(f"#{row['trial_id']} ")
-    expect(tip).to_contain_text(f"IoU {row['val_iou']:.3f} ±")
-    expect(tip).to_contain_text(BREAKOUT)
+def test_two_models_get_the_paired_interval_in_words(page, trained):
+    best, iou = trained.pick("iou").trial_id, trained.quality_objectives()[0]
+    choose(page, best)
+    page.select_option("#compare-other", "0")
+    ours, theirs = resampled_means(*unit_scores(trained, [best, 0], [iou])[0])
+    low, high = np.sort(ours - theirs)[[25, -26]]
+    row = page.locator("#differences tr").nth(1)
+    expect(row).to_contain_text(f"{low:+.3f} to {high:+.3f}")
+    expect(row).to_contain_text(f"#{best} is clearly better")
+    expect(page.locator("#compare-verdict")).to_contain_text("clearly better on IoU")
 
 
-def test_markup_in_names_stays_text(page):
-    for place in ("h1", "#recommended", "#photos", "#strata", "#failures"):
-        expect(page.locator(place)).to_contain_text(MARKUP)
-    expect(page.locator("img:not([src^='data:'])")).to_have_count(0)
-
-
-def test_photo_enlarges_with_its_overlay(page):
-    page.locator(".gallery tr:last-child .shot").last.click()
-    expect(page.locator("#zoom img")).to_be_visible()
-    expect(page.locator("#zoom")).to_contain_text(f"{MARKUP}.jpg")
-    assert "data:image/jpeg" in page.locator("#zoom .shot").evaluate(
-        "shot => getComputedStyle(shot).backgroundImage"
+def test_masks_are_large_named_and_share_a_zoom_to_the_photos_pixels(page):
+    page.locator("#zoom-pixels").click()
+    panes = page.locator(".panes .pane")
+    panes.first.focus()
+    before = panes.first.locator(".photo").evaluate("own => own.offsetLeft")
+    page.keyboard.press("ArrowLeft")
+    boxes = page.locator(".panes img").evaluate_all(
+        "all => all.map(own => [own.offsetLeft, own.offsetTop, own.width, own.naturalWidth])"
     )
-    page.keyboard.press("Escape")
+    assert boxes == [[boxes[0][0], boxes[0][1], 640, 640]] * 6 and boxes[0][0] > before
+    page.locator(".panes").evaluate("own => own.scrollIntoView()")
+    for side in (0, 1):
+        assert panes.nth(side).bounding_box()["width"] > 300
+        expect(page.locator(".panes figcaption").nth(side)).to_be_in_viewport()
+    expect(page.locator("#masks .key")).to_contain_text("False alarm")
+    expect(page.locator("#photo")).to_contain_text(SCRIPT)
+    page.locator("#zoom-fit").click()
 
 
-def test_strata_switch_between_metrics(page):
-    page.locator("#strata").get_by_role("button", name="CPR").click()
-    assert [table.is_visible() for table in page.locator(".stratum").all()] == [False, False, True]
+def test_a_trial_has_its_curve_its_parent_and_why_it_ended(page, trained):
+    row = next(row for row in trained.trials.to_pylist() if row["parent"] is not None)
+    choose(page, row["trial_id"])
+    expect(page.locator("#story-text")).to_contain_text(f"its parent, #{row['parent']}")
+    expect(page.locator("#story-text")).to_contain_text(row["reason"])
+    curve = page.evaluate("document.getElementById('score-plot').data.at(-1).customdata")
+    assert curve[-2:] == [row["parent"], row["trial_id"]]
+    expect(page.locator("#outlook")).to_contain_text("Too few trials to tell")
 
 
-def test_page_fits_a_phone(page):
-    page.set_viewport_size({"width": 375, "height": 800})
-    expect(page.locator("html")).to_have_js_property("scrollWidth", 375)
-    page.set_viewport_size({"width": 1300, "height": 900})
-
-
-def test_report_of_a_run_without_trials_opens_cleanly(browser, tmp_path):
-    run = run_of(tmp_path)
-    write_report(run)
-    for page in opened(browser, run):
-        expect(page.locator("#trial-count")).to_have_text("Showing 0 of 0.")
+@pytest.mark.parametrize("trainings", [1, pytest.param(99, marks=pytest.mark.slow)])
+def test_every_command_on_the_page_runs_from_another_folder(
+    browser, trained, tmp_path, monkeypatch, trainings
+):
+    """Each `train` starts Ray, so the quick form runs only the first of those."""
+    monkeypatch.chdir(tmp_path)
+    folder = shutil.copytree(trained.path, tmp_path / "the user's run")
+    (folder / "status.json").write_text(json.dumps({"finished": False}))
+    segfront("report", folder.name)
+    lines = {}
+    with opened(browser, folder) as page:
+        page.locator("#budget [name=gflops]").fill("0.2")
+        for trial in ids(trained.trials):
+            choose(page, trial)
+            lines |= dict.fromkeys(page.locator(".command code").all_text_contents())
+    (elsewhere := tmp_path / "elsewhere").mkdir()
+    monkeypatch.chdir(elsewhere)
+    commands = [shlex.split(line)[1:] for line in lines]
+    for command in (own for own in commands if own[0] != "train"):
+        segfront(*command)
+    for command in [own for own in commands if own[0] == "train"][:trainings]:
+        segfront(*command, "--trials", 1, "--gpus-per-trial", 0)
+    assert {own[0] for own in commands} == {
+        *("pick", "report", "table", "baseline", "export", "predict", "train")
+    }
+    for trial in ids(trained.trials):
+        assert (elsewhere / f"trial_{trial}.onnx").exists()
+        assert len(list((elsewhere / f"masks_{trial}").glob("*.png"))) == 5

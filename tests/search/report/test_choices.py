@@ -2,11 +2,13 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from search.report.choices import weigh_choices
+from search.report import choices as verdicts
+from search.report.choices import trends, untried, weigh_choices
 from search.results.objectives import GFLOPS, Objective
+from tests.search.results.runs import run_of
 
 
-def weighed(count, seed=0):
+def made(count, seed=0):
     """Only the head and the cost count. The sampler has tied the loss to the head."""
     rng = np.random.default_rng(seed)
     fpn = rng.random(count) < 0.5
@@ -19,10 +21,16 @@ def weighed(count, seed=0):
         "loss": np.where(fpn ^ (rng.random(count) < 0.15), "dice", "bce"),
         "resolution": resolution,
         "topology_weight": [None if skip else rng.random() for skip in fpn],
+        "increment": pa.nulls(count),
         "gflops": gflops,
         "val_iou": 0.5 + 0.1 * fpn + 0.03 * np.log(gflops) + rng.normal(0, 0.02, count),
     }
-    choices = weigh_choices(pa.table(trials), {0}, Objective("iou", True), GFLOPS)
+    return pa.table(trials), trials["val_iou"]
+
+
+def weighed(count, seed=0):
+    (trials, scores), keys = made(count, seed), ["loss", "head", "resolution", "topology_weight"]
+    choices = weigh_choices(trials, keys, scores, {0}, Objective("iou", True), GFLOPS)
     return {choice.key: choice for choice in choices}
 
 
@@ -41,9 +49,22 @@ def test_range_is_cut_into_thirds_where_it_applies():
     assert (len(thirds), sum(thirds)) == (3, choices["head"].levels[1].tried)
 
 
+def test_what_acts_through_its_cost_is_said_to_matter():
+    choices = weighed(200)
+    assert choices["resolution"].verdict == verdicts.THROUGH_COST
+    assert choices["loss"].verdict == verdicts.NO_EFFECT
+    (trend,) = trends(*made(200), GFLOPS)
+    assert abs(trend.gain - 0.03 * np.log(2)) < trend.margin < trend.gain / 3
+
+
 def test_few_trials_give_counts_but_no_effects():
     head = weighed(8)["head"]
-    assert head.importance is None
+    assert head.verdict == verdicts.TOO_FEW
     assert [level.effect for level in head.levels] == [None, None]
-    assert sum(level.completed for level in head.levels) == 8
+    assert sum(level.tried for level in head.levels) == 8
     assert sum(level.on_front for level in head.levels) == 1
+
+
+def test_what_the_space_names_and_no_trial_had_is_untried(tmp_path):
+    lacking = untried(run_of(tmp_path, {"resolution": 128}, {"head": "fpn", "resolution": 256}))
+    assert (lacking["head"], lacking["resolution"]) == (["LinkNet", "U-Net++"], ["512"])

@@ -1,31 +1,25 @@
-import html
-import re
 import shutil
 
 import pytest
 from PIL import Image
 
 from benchmarks.synthetic_run import write_run
-from search.report import charts, findings
+from search.report import findings
 from search.report.page import write_report
 from search.report.tables import stratum_tables
 from search.results.folder import load_run
-from tests.search.results.runs import edit, edit_info, ids, run_of, segfront
-
-
-def text_of(folder, section):
-    page = (folder / "report.html").read_text("utf-8")
-    body = re.search(rf'<section id="{section}">(.*?)</section>', page, re.DOTALL)[1]
-    return " ".join(html.unescape(re.sub("<[^>]*>", " ", body)).split())
+from tests.search.report.pages import SCRIPT, opened, text_of
+from tests.search.results.runs import edit, edit_info, run_of, segfront
 
 
 def test_report_without_its_data_has_all_but_the_photos(tmp_path):
     run = load_run(write_run(tmp_path))
-    assert segfront("report", tmp_path).stdout.strip() == str(tmp_path / "report.html")
-    assert "The photos are left out" in text_of(tmp_path, "photos")
-    first = re.search(r"segfront export \S+ --trial (\d+)", text_of(tmp_path, "recommended"))
-    assert int(first[1]) == run.pick().trial_id
-    assert "CUDA out of memory." in text_of(tmp_path, "failures")
+    result = segfront("report", tmp_path)
+    assert result.stdout.strip() == str(tmp_path / "report.html")
+    assert "the baselines cannot be scored" in result.stderr
+    assert "There are no pictures" in text_of(tmp_path, "compare")
+    assert f"Recommended #{run.pick().trial_id} " in text_of(tmp_path, "summary")
+    assert "CUDA out of memory." in text_of(tmp_path, "trials")
     with Image.open(tmp_path / "front.png") as figure:
         assert figure.width > 2000
     pdf = (tmp_path / "front.pdf").read_bytes()
@@ -33,50 +27,52 @@ def test_report_without_its_data_has_all_but_the_photos(tmp_path):
     assert b"/Type3" not in pdf
 
 
-@pytest.mark.parametrize(
-    "trials",
-    [[], [{"status": "running"}, {"status": "failed", "params": None}, {"status": "stopped"}]],
-)
-def test_report_without_a_completed_trial_says_so(tmp_path, trials):
-    write_report(run_of(tmp_path, *trials))
-    assert "No trial has completed" in text_of(tmp_path, "recommended")
-    assert not (tmp_path / "front.png").exists()
+def test_the_page_says_that_it_holds_photos_and_can_leave_out_every_file_name(trained, tmp_path):
+    folder = shutil.copytree(trained.path, tmp_path / "run")
+    error = {"status": "failed", "error": f"{trained.split['image'][0]} cannot be read"}
+    edit(folder, "trials", lambda rows: [*rows, rows[0] | error | {"trial_id": len(rows)}])
+    assert "of your photos, and file names" in segfront("report", folder).stderr
+    named = (folder / "report.html").read_text("utf-8")
+    assert "of your photos" not in segfront("report", folder, "--no-pictures").stderr
+    bare = (folder / "report.html").read_text("utf-8")
+    name = trained.split["name"][0].as_py().removeprefix(SCRIPT)
+    for private in ("data:image/jpeg;base64,/9j", name):
+        assert private in named and private not in bare
+    assert "(a file) cannot be read" in bare
+
+
+def test_a_front_that_loses_to_a_filter_says_so_first_and_in_the_terminal(trained, tmp_path):
+    folder = shutil.copytree(trained.path, tmp_path / "run")
+    edit(folder, "trials", lambda rows: [row | {"val_iou": 0.11, "val_cpr": 0.0} for row in rows])
+    said = segfront("report", folder, "--no-pictures").stderr
+    top = text_of(folder, "summary").split("Default pick, with the doubts above")[0]
+    for text in (said, top):
+        assert "No model beats the baseline" in text and "CPR is 0 for every model" in text
+        assert "Likely cause" in text and "To try" in text
 
 
 @pytest.mark.parametrize(
-    ("objectives", "badge"),
-    [
-        (["component_error"], "Best Component error"),
-        (["gflops"], "Best IoU"),
-        (["iou", "ts_iou", "params"], "Cheapest"),
-        (["iou", "dice", "recall", "precision", "cpr", "latency_ms"], "Best Recall"),
-    ],
+    "objectives",
+    [["component_error"], ["gflops"], ["iou", "ts_iou", "params"], ["recall", "latency_ms"]],
 )
 def test_any_objectives_are_reported_with_an_index_and_an_undefined_metric(
-    tmp_path, objectives, badge
+    browser, tmp_path, objectives
 ):
     index = {"head": "exg", "backbone": "none", "params": 0, "gflops": 1e-4, "latency_ms": 0.1}
-    run_of(tmp_path, index | {"val_ts_iou": None}, {"val_iou": 0.7, "val_ts_iou": None})
+    better = {"val_iou": 0.7, "val_recall": 0.7, "val_component_error": 0.1, "val_ts_iou": None}
+    run_of(tmp_path, index | {"val_ts_iou": None}, better, pairs=5)
+    (tmp_path / "models" / "1.safetensors").touch()
     edit_info(tmp_path, objectives=objectives)
     write_report(load_run(tmp_path), pictures=False)
-    assert badge in text_of(tmp_path, "recommended")
+    with opened(browser, tmp_path) as page:
+        assert page.locator("#model h3").text_content().startswith("#1 U-Net")
 
 
 def test_front_without_weights_is_drawn_but_not_recommended(tmp_path):
     run = run_of(tmp_path, {})
     shutil.rmtree(tmp_path / "models")
     found = findings.gather(run)
-    assert (len(found.front), found.recommended) == (1, [])
-
-
-def test_compared_models_are_the_recommended_and_others_within_the_budget(tmp_path):
-    costs = [0.1, 0.2, 0.4, 1, 2, 4, 8, 55]
-    run = run_of(tmp_path, *({"gflops": c, "val_iou": 0.8 - 0.05 / c**0.5} for c in costs))
-    found = findings.gather(run)
-    compared = [row["trial_id"] for row in found.compared]
-    assert {row["trial_id"] for row in found.recommended} < set(compared)
-    assert sum(costs[trial] for trial in compared) <= findings.COMPARED_GFLOPS
-    assert [row["trial_id"] for row in findings.gather(run, [6, 1]).compared] == [1, 6]
+    assert (len(found.front), found.pick) == (1, None)
     assert "no such trial" in segfront("report", tmp_path, "--trial", 99, status=2).stderr
 
 
@@ -95,11 +91,3 @@ def test_stratum_scores_are_validation_means_with_the_hardest_first(tmp_path):
         ("oak", 3, [0.5]),
         ("cherry", 3, [0.75]),
     ]
-
-
-def test_charts_of_a_large_run_sample_other_trials_but_keep_the_whole_front(tmp_path):
-    found = findings.gather(load_run(write_run(tmp_path, trials=300, pairs=5)))
-    others, count = charts.other_trials(found, 50)
-    traces = {trace["name"]: trace for trace in charts.quality_charts(found, others)[0]["data"]}
-    assert traces["Front"]["y"] == found.run.pareto["val_iou"].to_pylist()
-    assert len({row["trial_id"] for row in others} - set(ids(found.run.pareto))) == 50 < count

@@ -4,11 +4,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from PIL import Image, ImageColor
+from PIL import Image
 
 from benchmarks.synthetic_run import add_pictures, write_run
 from search.report.findings import gather
-from search.report.pictures import OUTCOMES, choose_cases, draw_gallery
+from search.report.pictures import choose_cases, draw_gallery
 from search.results.folder import load_run
 from spaces.candidate import Architecture
 from tests.search.results.runs import edit, edit_info
@@ -28,10 +28,13 @@ def striped(tmp_path):
 
 
 def outcomes(folder, points):
-    uri = draw_gallery(gather(load_run(folder))).photos[0].overlays[0]
-    image = Image.open(io.BytesIO(base64.b64decode(uri.split(",")[1]))).convert("RGBA")
-    names = {ImageColor.getrgb(colour): name for name, colour in OUTCOMES.items()}
-    return [names.get(image.getpixel(point)[:3]) for point in points]
+    photo = draw_gallery(gather(load_run(folder))).photos[0]
+    layers = [
+        Image.open(io.BytesIO(base64.b64decode(uri.split(",")[1]))).convert("RGBA")
+        for uri in (photo.truth, next(iter(photo.masks.values())))
+    ]
+    names = {(255, 255): "Hit", (255, 0): "Missed", (0, 255): "False alarm", (0, 0): None}
+    return [names[tuple(layer.getpixel(point)[3] for layer in layers)] for point in points]
 
 
 def test_overlay_colours_each_outcome_and_no_ignored_pixel(striped):
@@ -46,11 +49,19 @@ def test_mask_turns_as_it_did_in_the_search(striped):
 
 def test_damaged_model_is_left_out_with_a_note(striped):
     found = gather(load_run(striped))
-    first, *others = (row["trial_id"] for row in found.compared)
+    first, *others = (row["trial_id"] for row in found.featured())
     found.run.model_path(first).write_bytes(b"half")
     gallery = draw_gallery(found)
-    assert [row["trial_id"] for row in gallery.models] == others != []
-    assert gallery.notes[0].startswith(f"Trial {first} is left out.")
+    assert set(gallery.photos[0].masks) == set(others) != set()
+    assert "damaged" in gallery.faults[first]
+
+
+def test_without_time_only_the_pick_and_the_trials_asked_for_are_drawn(striped):
+    run = load_run(striped)
+    pick = run.pick().trial_id
+    other = max(run.saved_trials() - {pick})
+    assert set(draw_gallery(gather(run), seconds=0).photos[0].masks) == {pick}
+    assert set(draw_gallery(gather(run, [other]), seconds=0).photos[0].masks) == {pick, other}
 
 
 def test_cross_validated_run_shows_photos_that_no_model_trained_on(striped):
@@ -65,9 +76,9 @@ def test_cases_include_the_image_that_only_one_model_fails():
         "odd": {1: 0.9, 2: 0.05}
     }
     assert list(choose_cases(signed_values, [1, 2]).items()) == [
-        ("9", "Best"),
         ("5", "Typical"),
-        ("odd", "Worst for #2"),
+        ("1", "Hardest"),
+        ("9", "Easiest"),
+        ("odd", "Hardest for #2"),
         ("2", "Hard"),
-        ("1", "Worst on average"),
     ]

@@ -2,8 +2,10 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from search.report.progress import hypervolume_history
+from search.report.findings import gather
+from search.report.progress import hypervolume_history, outlook
 from search.results.objectives import GFLOPS, Objective
+from tests.search.results.runs import run_of
 
 OBJECTIVES = [Objective("iou", True), GFLOPS]
 
@@ -22,3 +24,19 @@ def test_long_history_never_falls_and_ends_at_the_last_trial():
     seconds, shares = hypervolume_history(pa.table(done), OBJECTIVES)
     assert seconds[-1] == 998
     assert np.diff(shares).min() >= -1e-12
+
+
+@pytest.mark.parametrize(
+    ("scores", "untried", "verdict"),
+    [
+        ([0.5] * 7, {}, "Too few trials to tell"),
+        ([0.5] * 15, {}, "Probably not"),
+        ([0.5] * 15, {"head": ["FPN"]}, "Possibly"),
+        ([0.5] * 14 + [0.6], {}, "Probably yes"),
+    ],
+)
+def test_a_flat_line_is_a_plateau_only_after_many_trials_of_every_kind(
+    tmp_path, scores, untried, verdict
+):
+    trials = ({"val_iou": iou, "finished_seconds": 10.0 * at} for at, iou in enumerate(scores, 1))
+    assert outlook(gather(run_of(tmp_path, *trials, pairs=5)), untried).verdict == verdict

@@ -1,5 +1,6 @@
 """Small run folders, and the command line, for the tests of what reads a run."""
 
+import hashlib
 import json
 
 import pyarrow as pa
@@ -49,3 +50,15 @@ def edit_info(folder, **changes):
 
 def ids(table):
     return table["trial_id"].to_pylist()
+
+
+def write_latency(run, folder, figures):
+    """A latency file with these (ms, MB) by trial."""
+    models = [
+        {"trial_id": trial, "latency_ms": ms, "peak_memory_mb": mb}
+        | {"weights_sha256": hashlib.sha256(run.model_path(trial).read_bytes()).hexdigest()}
+        for trial, (ms, mb) in figures.items()
+    ]
+    device = {"machine": "Jetson Orin", "runtime": "onnxruntime 1.17", "threads": 4}
+    (folder / "latency.json").write_text(json.dumps({"format": 1, **device, "models": models}))
+    return folder / "latency.json"

@@ -1,10 +1,14 @@
+import re
+import shutil
 import statistics
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from tests.search.results.runs import printed, run_of, segfront
+from search.results.baselines import Label, write_baseline
+from search.results.folder import load_run
+from tests.search.results.runs import edit, edit_info, printed, run_of, segfront
 
 
 @pytest.fixture
@@ -18,28 +22,46 @@ def grid(tmp_path):
     )
 
 
-def test_markdown_has_a_table_per_resolution_with_the_best_validation_in_bold(grid):
+def test_a_run_scored_at_each_resolution_has_a_table_for_each(grid):
+    edit_info(grid.path, eval_size="trial")
     lines = segfront("table", grid.path, "--metrics", "iou,component_error").stdout.splitlines()
     assert [line[:19] for line in lines if line.startswith("Scores")] == [
         "Scores at 256 x 256",
         "Scores at 512 x 512",
     ]
-    assert (
-        lines[2]
-        == "| Head | Backbone | IoU (%) | Component error | GFLOPs | Latency (ms) | Trial |"
+    assert lines[2].startswith("| Head | Backbone | IoU (%) | Component error | GFLOPs | Param")
+    assert lines[4].startswith(r"| FPN | a\_b\&c | **69.1** / - | **0.500** / 0.500 ")
+    assert lines[5].startswith("| U-Net | ResNet18 | 65.1 / 90.0 ")
+
+
+def test_the_front_is_one_table_with_parameters_test_intervals_and_baselines(searched, tmp_path):
+    folder = shutil.copytree(searched.path, tmp_path / "run")
+    edit(folder, "trials", lambda rows: [row | {"val_cpr": 0.0} for row in rows])
+    held_out = [pair for pair in searched.split.to_pylist() if pair["split"] != "train"]
+    rows = [pair | {"iou": 0.25, "cpr": 0.0} for pair in held_out]
+    write_baseline(folder, Label("A | B", "", gflops=3.0), rows, ["iou", "cpr"])
+    text = segfront("table", folder, "--front").stdout
+    _, _, header, _, *lines = text.splitlines()
+    *models, baseline = (
+        dict(zip(header.split(" | "), own.split(" | "), strict=True))
+        for own in [line.replace(r"\|", "or") for line in lines]
     )
-    assert lines[4:7] == [
-        r"| FPN | a\_b\&c | **69.1** / - | **0.50** / 0.50 | 1 | 2 | 2 |",
-        "| U-Net | ResNet18 | 65.1 / 90.0 | 3.25 / 0.50 | 1 | 2 | 1 |",
-        "",
-    ]
+    assert len(models) == len(load_run(folder).front())
+    assert len({model["Input"] for model in models}) > 1
+    assert not any("**" in model["CPR (%)"] for model in models)
+    assert sum("**" in model["IoU (%)"] for model in models) == 1
+    for model in models:
+        _, test, low, high = map(float, re.findall(r"[\d.]+", model["IoU (%)"]))
+        assert low < test < high and model["Parameters"].endswith(("k", "M"))
+    assert (baseline["| Head"], baseline["GFLOPs"]) == ("| A or B", "3")
+    assert baseline["IoU (%)"] == "25.0 / 25.0 [25.0, 25.0]"
 
 
 def test_latex_escapes_names_and_has_as_many_cells_as_columns(grid):
     text = segfront("table", grid.path, "--metrics", "iou", "--format", "latex").stdout
-    assert r"\begin{tabular}{llrrrr}" in text
-    assert r"Head & Backbone & IoU (\%) & GFLOPs & Latency (ms) & Trial \\" in text
-    assert r"FPN & a\_b\&c & \textbf{69.1} / - & 1 & 2 & 2 \\" in text
+    assert r"\begin{tabular}{lllrrrrr}" in text
+    assert r"FPN & a\_b\&c & 256 px & 69.1 / - & 1 & 1k & 2 & 2 \\" in text
+    assert {line.count(" & ") for line in text.splitlines() if line.endswith(r"\\")} == {7}
 
 
 def test_folds_add_their_deviation(grid):

@@ -1,10 +1,18 @@
 import shutil
 
+import numpy as np
+import pyarrow as pa
 import pytest
 
+from benchmarks.picks import with_noise
+from search.results.choice.pick import cheapest_close
 from search.results.folder import load_run
+from search.results.front import nondominated
+from search.results.objectives import GFLOPS, Objective
 from spaces.errors import UserError
-from tests.search.results.runs import edit, printed, run_of, segfront
+from tests.search.results.runs import edit, ids, printed, run_of, segfront
+
+IOU, TS_IOU, CPR = (Objective(name, True) for name in ("iou", "ts_iou", "cpr"))
 
 
 @pytest.fixture
@@ -23,7 +31,7 @@ def ladder(tmp_path):
 @pytest.mark.parametrize(
     ("arguments", "trial"),
     [
-        ([], 1),
+        ([], 2),
         (["--by", "iou"], 3),
         (["--max-gflops", 10], 2),
         (["--max-gflops", 9.99], 1),
@@ -37,15 +45,54 @@ def test_pick_prints_the_row_that_the_options_ask_for(ladder, arguments, trial):
     assert printed("pick", ladder.path, *arguments) == ladder.pareto.to_pylist()[trial]
 
 
-def test_knee_of_two_models_is_the_better_one(tmp_path):
-    assert run_of(tmp_path, {}, {"gflops": 2.0, "val_iou": 0.6}).pick().trial_id == 1
+def test_default_is_the_best_where_no_cheaper_model_comes_close(tmp_path):
+    pick = run_of(tmp_path, {}, {"gflops": 2.0, "val_iou": 0.6}).pick()
+    assert pick.trial_id == 1
+    assert pick.reason == "the best model on IoU, at 0.600, and no cheaper one comes close"
 
 
-def test_knee_weighs_every_metric_objective(tmp_path):
-    ends = [{"gflops": 1.0}, {"gflops": 100.0, "val_iou": 0.9, "val_ts_iou": 0.9, "val_cpr": 0.9}]
-    lopsided = {"gflops": 5.0, "val_iou": 0.9}
-    rounded = {"gflops": 5.0, "val_iou": 0.8, "val_ts_iou": 0.8, "val_cpr": 0.8}
-    assert run_of(tmp_path, *ends, lopsided, rounded).pick().trial_id == 3
+def test_default_weighs_every_metric_objective(tmp_path):
+    best = {"gflops": 100.0, "val_iou": 0.9, "val_ts_iou": 0.9, "val_cpr": 0.9}
+    lopsided = {"gflops": 2.0, "val_iou": 0.9}
+    rounded = {"gflops": 5.0, "val_iou": 0.88, "val_ts_iou": 0.88, "val_cpr": 0.88}
+    run = run_of(tmp_path, {}, best, lopsided, rounded)
+    assert run.pick().trial_id == 3
+    said = segfront("pick", tmp_path).stderr
+    assert "Trial 3 is the cheapest model that is close to the best on IoU, TS-IoU and CPR" in said
+
+
+def test_a_trace_of_thin_structure_does_not_outweigh_the_iou(tmp_path):
+    scores = [(0.04, 0.015), (0.076, 0.018), (0.114, 0.015)]
+    trials = (
+        {"gflops": 3.0**place, "val_iou": iou, "val_ts_iou": thin, "val_cpr": 0.0}
+        for place, (iou, thin) in enumerate(scores)
+    )
+    assert run_of(tmp_path, *trials).pick().trial_id == 2
+
+
+def made_trials(rng):
+    count = rng.integers(4, 40)
+    gflops = np.exp(rng.normal(0, 2, count))
+    skill = rng.uniform(0.05, 0.9) * rng.uniform(0.5, 1, count) * gflops / (gflops + 0.1)
+    scores = {"val_iou": skill, "val_cpr": rng.random(count), "val_ts_iou": rng.random(count)}
+    return pa.table({"trial_id": range(count), "gflops": gflops, **scores})
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_default_keeps_nine_tenths_of_the_best_first_score_and_is_on_the_front(seed):
+    rng, metrics = np.random.default_rng(seed), [IOU, TS_IOU, CPR]
+    for _ in range(50):
+        trials = made_trials(rng)
+        pick = cheapest_close(trials, ids(trials), metrics, rng.uniform(0.005, 0.2, 3), [GFLOPS])
+        assert pick.row["val_iou"] >= 0.9 * max(trials["val_iou"].to_pylist())
+        assert pick.trial_id in ids(nondominated(trials, [*metrics, GFLOPS]))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_an_objective_of_mere_noise_does_not_change_the_default(searched, tmp_path, seed):
+    noisy = with_noise(searched, tmp_path / "noisy", seed)
+    assert len(noisy.front()) > len(searched.front())
+    assert noisy.pick().trial_id == searched.pick().trial_id
 
 
 def test_nothing_fitting_is_an_error_that_names_the_nearest(ladder):

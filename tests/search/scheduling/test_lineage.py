@@ -8,8 +8,7 @@ import numpy as np
 import pytest
 from safetensors.numpy import load_file, save
 
-from search.report.charts import curve_charts
-from search.report.findings import gather
+from search.report.curves import learning_curves
 from search.scheduling.scheduler import Clock
 from search.scheduling.trials import State
 from search.store.study import StudyStore
@@ -151,13 +150,14 @@ def test_a_kill_around_a_childs_start_loses_neither_it_nor_its_parent(
 
 def test_a_models_learning_curve_runs_through_its_ancestors(trees, tmp_path):
     run = searched(tmp_path, trees, Curves(), 100)
-    found, rows = gather(run), run.trials.to_pylist()
-    row, steps = found.compared[-1], []
+    curves, rows = learning_curves(run), run.trials.to_pylist()
+    row, line = rows[run.pick().trial_id], []
     while row:
-        steps.insert(0, row["steps"])
+        line.insert(0, row)
         row = row["parent"] is not None and rows[row["parent"]]
-    assert len(steps) > 1
-    assert curve_charts(found)[0]["data"][-1]["x"] == np.cumsum(steps).tolist()
+    assert len(line) > 1
+    reached = [x for row in line for x in curves[row["trial_id"]]["x"]]
+    assert reached == np.cumsum([row["steps"] for row in line]).tolist()
 
 
 def test_folds_refuse_inheritance(trees, tmp_path):

@@ -16,6 +16,7 @@ class Limits(TypedDict, total=False):
     max_gflops: float | None
     max_params: float | None
     max_latency_ms: float | None
+    max_memory_mb: float | None
     min_recall: float | None
 
 
@@ -23,6 +24,7 @@ COLUMNS = {
     "max_gflops": "gflops",
     "max_params": "params",
     "max_latency_ms": "latency_ms",
+    "max_memory_mb": "peak_memory_mb",
     "min_recall": "val_recall",
 }
 
@@ -57,6 +59,11 @@ def excess(trials: pa.Table, bounds: list[Bound]) -> np.ndarray:
     """How far each trial is outside the bounds, as a sum of shares of them. 0 is inside."""
     total = np.zeros(len(trials))
     for bound in bounds:
+        if bound.column not in trials.column_names:
+            raise UserError(
+                "--max-memory-mb needs --latency FILE: memory is measured on the device, by the "
+                "script that `segfront export RUN --front --out DIR` writes."
+            )
         ratio = numbers(trials, bound.column) / (bound.value or 1)
         over = ratio - 1 if bound.is_upper else bool(bound.value) - ratio
         total += np.where(np.isnan(over), np.inf, np.maximum(over, 0))

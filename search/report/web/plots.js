@@ -1,0 +1,70 @@
+// plotly.js in the page's colours. Charts are drawn one at a time, after the text has changed.
+
+const colour = (name) => getComputedStyle(document.body).getPropertyValue(`--${name}`).trim();
+// Plotly reads tags in any text.
+const inert = (text) => text.replace(/[&<>]/g, (sign) => ({ "&": "&amp;", "<": "&lt;", ">": "&gt;" })[sign]);
+
+const drawings = new Map(); // By chart: how it was last drawn, for when the colours change.
+const waiting = new Map();
+
+// Does `work` soon. Of several under one key, only the last is done.
+function soon(key, work) {
+  if (!waiting.size) requestAnimationFrame(() => setTimeout(workOff));
+  waiting.set(key, work);
+  document.body.ariaBusy = true;
+}
+
+function workOff() {
+  const [[key, work]] = waiting;
+  try {
+    work();
+  } finally {
+    waiting.delete(key);
+    if (waiting.size) setTimeout(workOff);
+    else document.body.ariaBusy = false;
+  }
+}
+
+// `figure` returns {data, layout}. `clicked` gets the `customdata` of a point.
+function plot(id, figure, clicked) {
+  drawings.set(id, () => plot(id, figure, clicked));
+  soon(id, () => {
+    const { data, layout } = figure();
+    const font = { family: getComputedStyle(document.body).fontFamily, size: 12, color: colour("soft") };
+    const axis = { gridcolor: colour("rule"), zeroline: false, automargin: true, ticklabelstandoff: 4 };
+    const theme = {
+      font,
+      margin: { l: 44, r: 14, t: 14, b: 44 },
+      paper_bgcolor: colour("card"),
+      plot_bgcolor: colour("card"),
+      showlegend: false,
+      hovermode: "closest",
+      hoverlabel: { bgcolor: colour("card"), bordercolor: colour("soft"), align: "left", font: { ...font, color: colour("ink") } },
+      // On a touch screen a drag has to scroll the page.
+      dragmode: matchMedia("(pointer: coarse)").matches ? false : "zoom",
+      ...layout,
+      xaxis: { ...axis, ...layout.xaxis },
+      yaxis: { ...axis, ...layout.yaxis },
+    };
+    const chart = document.getElementById(id);
+    const isNew = !chart.data;
+    Plotly.react(chart, data, theme, { responsive: true, displayModeBar: false, doubleClick: "reset", showTips: false });
+    if (isNew && clicked) chart.on("plotly_click", ({ points }) => clicked(points[0].customdata));
+  });
+}
+
+// An axis for scores. It stays above 0 where they do, and runs to 1 where all are 0.
+function scoreRange(values) {
+  const [low, high] = [Math.min(...values), Math.max(...values)];
+  if (!values.length || (low >= 0 && high < 0.0005)) return [-0.03, 1];
+  const span = Math.max(high - low, 0.02);
+  return [low < 0 ? low - 0.08 * span : Math.max(low - 0.08 * span, -0.03 * span), high + 0.14 * span];
+}
+
+// A label that points at its dot, so that it cannot be taken for a neighbour's.
+function pointer(text, x, y, ax, ay, isSelected) {
+  const arrow = isSelected ? { arrowcolor: colour("warm"), arrowwidth: 2, arrowhead: 6, arrowsize: 1.5 } : { arrowcolor: colour("soft"), arrowwidth: 1, arrowhead: 0, standoff: 5 };
+  return { text: inert(text), x, y, ax, ay, bgcolor: colour("card"), font: { color: colour(isSelected ? "warm-ink" : "soft"), weight: 600 }, ...arrow };
+}
+
+matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => drawings.forEach((draw) => draw()));
