@@ -1,4 +1,4 @@
-"""Counting FLOPs, against fvcore on real tensors, and exporting to ONNX."""
+"""Counting FLOPs, against fvcore on real tensors."""
 
 import os
 import warnings
@@ -11,18 +11,12 @@ import torch
 
 from benchmarks.parts.timing import Timing, best_of
 from spaces.candidate import Architecture
-from trainables.data.demo import write_demo
-from trainables.data.photos.decoding import list_images, read_photo
-from trainables.data.photos.resize import Pyramid
-from trainables.inference.export import export_onnx
 from trainables.models.build import build_model
 from trainables.models.cost.flops import count
 from trainables.models.cost.tracing import FlopCountAnalysis
-from trainables.models.saved import ModelCard
 
 SMALL = Architecture("unet", "mobilenetv3_small", 128, 0.25)
 LARGE = Architecture("unet", "mit_b2", 1024)
-EXPORTED = (SMALL, Architecture("unet", "resnet34", 512))
 
 
 def measure(folder: Path) -> Iterator[Timing]:
@@ -30,13 +24,6 @@ def measure(folder: Path) -> Iterator[Timing]:
         count(Architecture("fpn", "resnet18", 64))  # The first call pays for imports.
         timings = [timing for each in (SMALL, LARGE) for timing in _counting(each)]
     yield from timings
-    write_demo(folder / "export", count=1, size=512)
-    (photo,) = list_images(folder / "export" / "images")
-    for architecture in EXPORTED:
-        model, card = build_model(architecture, pretrained=False), ModelCard(architecture, 0)
-        square = Pyramid(read_photo(photo)).photo(architecture.size)
-        export = partial(export_onnx, model, card, square, folder / "export" / "model.onnx")
-        yield Timing("export, checked and timed", _name(architecture), best_of(export, 1))
 
 
 def _counting(architecture: Architecture) -> Iterator[Timing]:

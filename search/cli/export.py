@@ -1,30 +1,50 @@
-"""`segfront export`: a run's model as an ONNX file."""
+"""`segfront export`: a run's model, or its whole front, as ONNX."""
 
+import math
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from search.cli.output import format_option, print_record, say
+from search.cli.output import format_option, print_record, print_rows, say
 from search.cli.plugin_option import plugin_option
+from search.cli.size_option import as_shape
 
 if TYPE_CHECKING:
     from search.results.folder import Run
 
+MOST_MEGAPIXELS = 200
+FRONT_COLUMNS = ("file", "gflops", "latency_ms", "file_ms", "size_mb", "iou_with_predict")
+
 
 @click.command("export")
 @click.argument("run_folder", metavar="RUN", type=click.Path(path_type=Path))
-@click.option("--trial", type=int, help="The trial's id.  [default: what `segfront pick` picks]")
+@click.option("--trial", type=int, metavar="ID", help="The model.  [default: segfront pick's]")
+@click.option("--front", is_flag=True, help="Every model of the front, and a script to time them.")
 @click.option(
     "--out",
     required=True,
-    type=click.Path(dir_okay=False, path_type=Path),
-    help="The .onnx file to write.",
+    type=click.Path(path_type=Path),
+    help="The .onnx file to write; with --front, the folder.",
+)
+@click.option(
+    "--size",
+    metavar="WxH",
+    callback=as_shape,
+    help="Take photos of this size only, for runtimes that need fixed shapes.",
+)
+@click.option("--uint8", is_flag=True, help="Take a camera's bytes, and return a mask of bytes.")
+@click.option("--int8", is_flag=True, help="Quantise the network, and compare it with float32.")
+@click.option(
+    "--zoom",
+    type=float,
+    metavar="X",
+    help="For another camera: see each photo as if it had X times its width and height.",
 )
 @click.option(
     "--image",
     type=click.Path(exists=True, dir_okay=False, path_type=Path),
-    help="The photo to check the file on.  [default: one of the run's validation photos]",
+    help="The photo to check and time the file on.  [default: a validation photo]",
 )
 @click.option(
     "--recall",
@@ -34,62 +54,81 @@ if TYPE_CHECKING:
 @plugin_option
 @format_option
 def command(
-    run_folder: Path,
-    trial: int | None,
-    out: Path,
-    image: Path | None,
-    recall: float | None,
-    output_format: str,
+    run_folder: Path, trial: int | None, front: bool, out: Path, output_format: str, **options: Any
 ) -> None:
-    """Write a model as ONNX, checked against PyTorch on a photo, and time it."""
-    from dataclasses import asdict, replace
+    """Write a model as ONNX, for photos as they are.
 
+    The file is checked against `segfront predict` on a photo, and timed.
+    """
     from search.results.folder import load_run
     from spaces.errors import UserError
 
-    if out.suffix.lower() != ".onnx":
+    if front and trial is not None:
+        raise click.UsageError("Give either --trial or --front.")
+    if front and out.suffix.lower() == ".onnx":
+        raise UserError(f"With --front, --out names a folder, not a file such as {out}.")
+    if not front and out.suffix.lower() != ".onnx":
         raise UserError(f"--out must name a file that ends in .onnx, not {out}.")
+    if math.prod(options["size"] or ()) > MOST_MEGAPIXELS * 1e6:
+        raise UserError(
+            f"--size is above {MOST_MEGAPIXELS} megapixels, and a file takes a photo in one piece. "
+            "Use `segfront predict`, which works in tiles."
+        )
     run = load_run(run_folder)
+    if front:
+        _export_front(run, out, options, output_format)
+    else:
+        _export_one(run, trial, out, options, output_format)
+
+
+def _export_one(
+    run: "Run", trial: int | None, out: Path, options: dict[str, Any], output_format: str
+) -> None:
     if trial is None:
         pick = run.pick()
         trial = pick.trial_id
-        say(f"No --trial was given, so this is the pick: trial {trial}. {pick.note or ''}".strip())
-    weights = run.model_path(trial)
-    image = image or _photo_to_check_on(run)
+        say(f"No --trial given. Using trial {trial}, {pick.reason}. {pick.note}".rstrip())
+    run.model_path(trial)  # Its error comes before torch is loaded.
 
-    from trainables.data.photos.decoding import read_photo
-    from trainables.data.photos.resize import Pyramid
-    from trainables.inference.export import export_onnx
-    from trainables.metrics.thresholds import threshold_for_recall
-    from trainables.models.saved import load_saved
+    from search.cli.exporter import FLOAT, Exporter
+    from trainables.inference.export.files import check_file
 
-    module, card = load_saved(weights)
-    if recall is not None:
-        card = replace(card, threshold=threshold_for_recall(card.recall_curve, recall)[0])
-    pixels = Pyramid(read_photo(image, card.intensity)).photo(card.architecture.size)
-    say(f"Exporting trial {trial}...")
-    measured = export_onnx(module, card, pixels, out)
-    record = {
-        "file": str(out),
-        "trial_id": trial,
-        "resolution": card.architecture.resolution,
-        "scale": card.architecture.scale,
-        "threshold": card.threshold,
-        "checked_on": str(image),
-    }
-    print_record(record | asdict(measured), output_format)
+    check_file(out)
+    record = Exporter(run, **options).export(trial, out)
+    compared = [key for key in record if FLOAT + key in record]
+    if output_format != "table" or not compared:
+        print_record(record, output_format)
+        return
+    rows = [{"": k, "float32": record.pop(FLOAT + k), "int8": record.pop(k)} for k in compared]
+    print_record(record, output_format)
+    click.echo()
+    print_rows(rows, output_format)
 
 
-def _photo_to_check_on(run: "Run") -> Path:
-    """A validation photo, or a stock photo where the run was copied without its data."""
-    from importlib.resources import files
-    from os.path import isfile  # Unlike Path.is_file, it is False in another user's folder.
+def _export_front(run: "Run", out: Path, options: dict[str, Any], output_format: str) -> None:
+    from spaces.errors import SegfrontError
 
-    for row in run.split.select(["image", "split"]).to_pylist():
-        if row["split"] == "val" and isfile(row["image"]):  # noqa: PTH113
-            return Path(row["image"])
-    say(
-        "The run's photos are not on this machine, so the check uses a sample photo of "
-        "scikit-image's. Give --image to use one of yours."
-    )
-    return Path(str(files("skimage.data") / "astronaut.png"))
+    run.pick()  # It says so if there is no model yet.
+    paths = {trial: out / f"trial_{trial}.onnx" for trial in run.front()["trial_id"].to_pylist()}
+
+    from search.cli.exporter import FLOAT, Exporter
+    from trainables.inference.export.files import check_folder, write_script
+
+    check_folder(out, list(paths.values()))
+    exporter, records = Exporter(run, **options, mixed=True), []
+    for trial, path in paths.items():
+        try:
+            records.append(exporter.export(trial, path))
+        except SegfrontError as error:
+            say(f"Warning: trial {trial} is left out. {error}")
+    if records:
+        keys = dict.fromkeys(key for record in records for key in record)
+        score = [key for key in keys if key.startswith(("val_", "test_"))][:1]
+        int8 = [FLOAT + "file_ms", *score, FLOAT + score[0]] if score else []
+        print_rows([keys | record for record in records], output_format, [*FRONT_COLUMNS, *int8])
+        say(
+            f"Copy {out} to the device, and there run `python {write_script(out).name}`. Give the "
+            f"latency.json that it writes to `segfront pick {run.path} --latency`."
+        )
+    if len(records) < len(paths):
+        raise SegfrontError(f"{len(paths) - len(records)} of {len(paths)} models were not written.")

@@ -1,20 +1,12 @@
 """`segfront flops`: what one architecture costs."""
 
-import re
 from typing import Any
 
 import click
 
 from search.cli.output import format_option, print_record
 from search.cli.plugin_option import plugin_option
-
-
-def _shape(_context: click.Context, _option: click.Parameter, text: str | None) -> object:
-    if text is None:
-        return None
-    if not (sides := re.fullmatch(r"([1-9]\d{0,5}) *[xX*] *([1-9]\d{0,5})", text.strip())):
-        raise click.BadParameter(f"'{text}' is not a width and a height, such as 4032x3024.")
-    return int(sides[2]), int(sides[1])
+from search.cli.size_option import as_shape
 
 
 @click.command("flops")
@@ -22,7 +14,7 @@ def _shape(_context: click.Context, _option: click.Parameter, text: str | None) 
 @click.argument("backbone", default="none")
 @click.option("--resolution", type=int, help="The side of a square input.  [default: 256]")
 @click.option("--scale", metavar="X", help="Or the share of the photo's size, such as 0.5 or 1/3.")
-@click.option("--photo", metavar="WxH", callback=_shape, help="The photo's size, for --scale.")
+@click.option("--photo", metavar="WxH", callback=as_shape, help="The photo's size, for --scale.")
 @click.option("--depth", type=int, help="The levels that are kept.  [default: the head's]")
 @click.option(
     "--decoder-width", default=1.0, show_default=True, help="Multiplies the decoder's channels."

@@ -24,6 +24,7 @@ from trainables.models.meta_device import quiet_onnx_exporter
 # 11 is the first that resizes as PyTorch does, 14 has attention, and 18 is the last of IR 8.
 OPSETS = (11, 14, 16, 18)
 INT8_OPSET = 13  # The first with a scale for each channel.
+UINT8_OPSET = 14  # Before it, PyTorch widens bytes to int64 to join them.
 _SCATTER_OPSET = 16  # Before it, PyTorch writes a histogram that counts each bin once.
 
 
@@ -52,7 +53,7 @@ def traced(
                 (image,),
                 file,  # type: ignore[arg-type]
                 input_names=["image"],
-                output_names=outputs,
+                output_names=list(outputs),
                 dynamic_axes=free_axes,
                 opset_version=opset,
                 dynamo=False,
@@ -83,16 +84,23 @@ def name_of(architecture: Architecture) -> str:
 
 
 class _Exportable(TorchFunctionMode):
-    """ONNX pools only in equal windows of a known size, so adaptive pooling is written out."""
+    """Writes out, as products of matrices, two kinds of resizing that ONNX lacks."""
 
     def __torch_function__(
         self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
         if func is functional.adaptive_avg_pool2d and args[1] not in (1, (1, 1)):
-            x, cells = args
-            down, across = (cells, cells) if isinstance(cells, int) else cells
-            return _averaging(x.shape[2], down) @ (x @ _averaging(x.shape[3], across).t())
+            return _resized(args[0], args[1], _averaging)
+        if func is functional.interpolate and kwargs["mode"] == "area":  # In smp's PSPNet.
+            return _resized(args[0], kwargs["size"], _averaging)
+        if func is functional.interpolate and kwargs["mode"] == "bicubic" and kwargs["antialias"]:
+            return _resized(args[0], kwargs["size"], _cubic)  # In ViT's position embedding.
         return func(*args, **kwargs or {})
+
+
+def _resized(x: Tensor, size: Any, matrix: Callable[[int, int], Tensor]) -> Tensor:
+    high, wide = (size, size) if isinstance(size, int) else size
+    return matrix(x.shape[2], high) @ (x @ matrix(x.shape[3], wide).t())
 
 
 def _averaging(length: int, cells: int) -> Tensor:
@@ -100,3 +108,12 @@ def _averaging(length: int, cells: int) -> Tensor:
     pixels, edges = torch.arange(length) * cells, torch.arange(cells)[:, None] * length
     touched = ((pixels + cells > edges) & (pixels < edges + length)).float()
     return touched / touched.sum(1, keepdim=True)
+
+
+def _cubic(length: int, count: int) -> Tensor:
+    """(count, length): Keys's kernel with a = -1/2, widened where it shrinks."""
+    centres = (torch.arange(count).float()[:, None] + 0.5) * length / count
+    widening = (torch.ones(1) * length / count).clamp(min=1)
+    x = ((torch.arange(length).float() + 0.5 - centres) / widening).abs().clamp(max=2)
+    weights = torch.where(x < 1, (1.5 * x - 2.5) * x * x + 1, ((2.5 - 0.5 * x) * x - 4) * x + 2)
+    return weights / weights.sum(1, keepdim=True)

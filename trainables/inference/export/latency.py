@@ -9,6 +9,7 @@ import time
 from dataclasses import replace
 from functools import cache
 
+import numpy as np
 import torch
 
 from spaces.candidate import Architecture, resized_shape
@@ -53,14 +54,19 @@ def _fastest_ms(architecture: Architecture, photo: tuple[int, int]) -> float:
     with torch.random.fork_rng(devices=[]):
         module, image = build_model(architecture, pretrained=False), torch.rand(1, 3, *shape)
     with refusing(architecture):
-        graph = traced(module.eval(), image, oldest_opset(architecture))
-        # With a memory pattern, the second run would take all its memory anew, as the first does.
-        session = open_session(graph, THREADS, enable_mem_pattern=False)
-        times: list[float] = []
-        end = time.thread_time() + SECONDS
-        while len(times) < FEWEST_RUNS or time.thread_time() < end:
-            own, wall = time.thread_time(), time.perf_counter()
-            session.run(None, {"image": image.numpy()})
-            # Windows counts CPU time in steps of 16 ms, so there it can be 0.
-            times.append(time.thread_time() - own or time.perf_counter() - wall)
+        return least_ms(traced(module.eval(), image, oldest_opset(architecture)), image.numpy())
+
+
+def least_ms(graph: bytes, image: np.ndarray) -> float:
+    """From `image` to the graph's first output."""
+    # With a memory pattern, the second run would take all its memory anew, as the first does.
+    session = open_session(graph, THREADS, enable_mem_pattern=False)
+    first = [session.get_outputs()[0].name]
+    times: list[float] = []
+    end = time.thread_time() + SECONDS
+    while len(times) < FEWEST_RUNS or time.thread_time() < end:
+        own, wall = time.thread_time(), time.perf_counter()
+        session.run(first, {"image": image})
+        # Windows counts CPU time in steps of 16 ms, so there it can be 0.
+        times.append(time.thread_time() - own or time.perf_counter() - wall)
     return 1000 * min(times)

@@ -31,9 +31,9 @@ class Encoder(nn.Module):
 
 
 def resized(x: Tensor, size: Sequence[int]) -> Tensor:
-    # Under the tracer, sizes are tensors.
-    size = tuple(map(int, size))
-    return x if tuple(x.shape[2:]) == size else F.interpolate(x, size, mode="bilinear")
+    # Under the tracer, sizes are tensors. As such they hold for an input of any size.
+    fits = tuple(map(int, x.shape[2:])) == tuple(map(int, size))
+    return x if fits else F.interpolate(x, tuple(size), mode="bilinear")
 
 
 def at_stride(x: Tensor, images: Tensor, stride: int) -> Tensor:

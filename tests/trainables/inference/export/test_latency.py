@@ -27,7 +27,7 @@ def runs(monkeypatch):
             shapes.append(session.run(names, feed)[0].shape[2:])
             clock.now += math.prod(shapes[-1]) / 1e6 * (1 if len(shapes) == 2 else 9)
 
-        return SimpleNamespace(run=run)
+        return SimpleNamespace(run=run, get_outputs=session.get_outputs)
 
     monkeypatch.setattr(latency, "open_session", open_session)
     stopped = SimpleNamespace(thread_time=lambda: clock.now, perf_counter=lambda: 0)

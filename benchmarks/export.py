@@ -1,0 +1,221 @@
+"""Exported files against `predict`, `gflops` and the stored latencies.
+
+python -m benchmarks.export families RUN RUN..   every head and backbone family, briefly trained
+python -m benchmarks.export front RUN            the run's own models
+python -m benchmarks.export latency RUN          stored latencies against new ones, on an idle CPU
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from itertools import combinations
+from pathlib import Path
+from typing import Any
+
+import click
+import numpy as np
+import onnx
+import torch
+from torch.nn import functional
+
+from search import Run, load_model, load_run
+from search.cli.output import format_option, print_rows, say
+from spaces.candidate import Architecture, resized_shape
+from spaces.catalog.compatibility import head_of, padded_shape
+from spaces.catalog.heads import HEADS
+from trainables.data.labels.detection import read_mask
+from trainables.data.labels.reading import MaskReading
+from trainables.data.photos.decoding import read_photo
+from trainables.data.photos.resize import Pyramid
+from trainables.inference.export.graph import oldest_opset, traced
+from trainables.inference.export.latency import THREADS
+from trainables.inference.export.model import OnnxModel
+from trainables.inference.export.time_models import median_ms, open_session
+from trainables.inference.export.whole_photo import Form
+from trainables.inference.predictor import Predictor
+from trainables.models.build import build_model
+from trainables.models.cost.flops import count
+from trainables.models.saved import ModelCard
+
+SCALE, CROP, BATCH, WIDTH = 0.3, 64, 4, 0.125
+TOLERANCE = 0.25
+FAMILIES = [
+    Architecture("twig", resolution=256, depth=4),
+    *(
+        Architecture(name, backbone, decoder_width=WIDTH, scale=SCALE)
+        for name, head in HEADS.items()
+        for backbone in ["resnet18" if head.takes_backbone else "none"]
+    ),
+    *(
+        Architecture("unet", backbone, decoder_width=WIDTH, scale=SCALE)
+        for backbone in ("mobilenetv3_small", "mobilenetv2", "efficientnet_b0", "mit_b0")
+    ),
+    *(
+        Architecture("unet", backbone, resolution=224, decoder_width=WIDTH)
+        for backbone in ("densenet121", "levit_128s", "convnext_base", "vit_b16", "swin_base")
+    ),
+]
+
+run_argument = click.argument("folder", metavar="RUN", type=click.Path(path_type=Path))
+photos_option = click.option("--photos", default=2, show_default=True, help="Test photos a run.")
+
+
+def five_lines(graph: bytes, photo: np.ndarray) -> np.ndarray:
+    """As in the manual, with nothing of segfront's but the threshold left to the caller."""
+    image = photo.transpose(2, 0, 1)[None].astype("float32") / 255
+    return open_session(graph, THREADS).run(["probabilities"], {"image": image})[0][0, 0]
+
+
+def convolution_gflops(graph: bytes) -> float:
+    """The multiply-accumulates of the convolutions in a file of fixed shapes."""
+    body = onnx.shape_inference.infer_shapes(onnx.load_from_string(graph)).graph
+    shapes = {weight.name: list(weight.dims) for weight in body.initializer} | {
+        value.name: [side.dim_value for side in value.type.tensor_type.shape.dim]
+        for value in (*body.value_info, *body.input, *body.output)
+    }
+    places = {"Conv": lambda node: node.output[0], "ConvTranspose": lambda node: node.input[0]}
+    return sum(
+        math.prod(shapes[node.input[1]]) * math.prod(shapes[places[node.op_type](node)][2:]) / 1e9
+        for node in body.node
+        if node.op_type in places
+    )
+
+
+def compared(predictor: Predictor, photos: dict[str, list[np.ndarray]]) -> dict[str, Any]:
+    """The lowest IoU with `predict` on each set: of a plain file, and of --size with --uint8."""
+    row: dict[str, Any] = {}
+    small = min((own[0] for own in photos.values()), key=np.size)
+    plain = OnnxModel.convert(predictor, Form(small.shape[:2]), small)
+    for name, own in photos.items():
+        masks = list(map(predictor.mask, own))
+        found = (five_lines(plain.graph, photo) > predictor.threshold for photo in own)
+        fixed = OnnxModel.convert(predictor, Form(own[0].shape[:2], True, uint8=True), own[0])
+        row[name] = min(map(_iou, masks, found))
+        row[f"{name}_uint8"] = _iou(masks[0], fixed.mask(own[0]))
+    stated = count(fixed.architecture, fixed.form.shape).gflops
+    return row | {"gflops": stated, "in_convolutions": convolution_gflops(fixed.graph) / stated}
+
+
+def briefly_trained(architecture: Architecture, runs: Sequence[Run], steps: int) -> Predictor:
+    """On crops of all the runs' photos, at the threshold that finds the true share of pixels."""
+    torch.manual_seed(0)
+    module, random = build_model(architecture, pretrained=False), np.random.default_rng(0)
+    pairs = [pair for run in runs for pair in _resized_pairs(run, architecture)]
+    side = CROP if architecture.scale else architecture.side
+
+    def crop() -> np.ndarray:
+        pair = pairs[random.integers(len(pairs))]
+        top, left = (random.integers(length - side + 1) for length in pair.shape[:2])
+        return pair[top : top + side, left : left + side]
+
+    if head_of(architecture).trains:
+        # A large backbone keeps its first weights, since a step of it would take seconds.
+        for parameter in module.encoder.parameters() if architecture.resolution == 224 else ():
+            parameter.requires_grad = False
+        optimiser = torch.optim.Adam(module.parameters(), 3e-3)
+        for _ in range(steps if architecture.resolution != 224 else steps // 10):
+            batch = torch.tensor(np.stack([crop() for _ in range(BATCH)])).permute(0, 3, 1, 2) / 255
+            optimiser.zero_grad()
+            functional.binary_cross_entropy_with_logits(
+                module(batch[:, :3]), batch[:, 3:]
+            ).backward()
+            optimiser.step()
+    card = ModelCard(architecture, 0)
+    predictor = Predictor(module.eval(), card, 0.5, (architecture.size,)).to("cpu")
+    shares = [
+        np.quantile(predictor.forward([{architecture.size: pair[..., :3].copy()}])[0], 1 - share)
+        for pair in pairs[:: len(pairs) // len(runs)]
+        for share in [pair[..., 3].mean() / 255]
+    ]
+    return predictor.tuned(threshold=1 / (1 + math.exp(-min(shares))))
+
+
+def _resized_pairs(run: Run, architecture: Architecture) -> Iterator[np.ndarray]:
+    """Two training photos, each with its mask as a fourth channel."""
+    reading = MaskReading.from_dict(run.info["data"]["reading"])
+    for row in [row for row in run.pairs() if row["split"] == "train"][:2]:
+        mask = read_mask(Path(row["mask"]), reading)[0] * np.uint8(255)
+        photo = Pyramid(read_photo(Path(row["image"]))).photo(architecture.size)
+        yield np.dstack([photo, Pyramid(mask).coverage(architecture.size)])
+
+
+def _test_photos(runs: Sequence[Run], most: int) -> dict[str, list[np.ndarray]]:
+    rows = {run.path.name: [row for row in run.pairs() if row["split"] == "test"] for run in runs}
+    return {name: [read_photo(Path(r["image"])) for r in own[:most]] for name, own in rows.items()}
+
+
+def _iou(mask: np.ndarray, other: np.ndarray) -> float:
+    """Two empty masks would show nothing, so they give NaN."""
+    return float(np.sum(mask & other) / (np.sum(mask | other) or np.nan))
+
+
+def timed_ms(predictor: Predictor) -> float:
+    """The trained network on a whole photo: the median wall time, with default settings."""
+    architecture = predictor.card.architecture
+    seen = resized_shape(predictor.card.photo_shape, architecture.size)
+    image = torch.rand(1, 3, *padded_shape(architecture, seen))
+    graph = traced(predictor.module, image, oldest_opset(architecture))
+    return median_ms(open_session(graph, THREADS), image.numpy())
+
+
+@click.group(help=__doc__)
+def main() -> None:
+    pass
+
+
+@main.command()
+@click.argument("folders", metavar="RUN..", nargs=-1, required=True)
+@click.option("--steps", default=40, show_default=True)
+@click.option("--only", multiple=True, help="A head or a backbone.")
+@photos_option
+@format_option
+def families(
+    folders: Sequence[str], steps: int, only: Sequence[str], photos: int, output_format: str
+) -> None:
+    runs, rows = list(map(load_run, folders)), []
+    pixels = _test_photos(runs, photos)
+    for architecture in FAMILIES:
+        row = {"head": architecture.head, "backbone": architecture.backbone}
+        if not only or set(only) & set(row.values()):
+            predictor = briefly_trained(architecture, runs, steps)
+            rows.append(row | {"size": architecture.size} | compared(predictor, pixels))
+            say(str(rows[-1]))
+    print_rows(rows, output_format)
+
+
+@main.command()
+@run_argument
+@photos_option
+@format_option
+def front(folder: Path, photos: int, output_format: str) -> None:
+    run = load_run(folder)
+    pixels, keys = _test_photos([run], photos), ["trial_id", "head", "backbone", "scale"]
+    rows = run.front().select(keys).to_pylist()
+    rows = [row | compared(load_model(run, row["trial_id"]), pixels) for row in rows]
+    print_rows(rows, output_format)
+
+
+@main.command()
+@run_argument
+@format_option
+def latency(folder: Path, output_format: str) -> None:
+    run = load_run(folder)
+    rows = run.front().select(["trial_id", "head", "scale", "gflops", "latency_ms"]).to_pylist()
+    for row in rows:
+        row["timed_ms"] = timed_ms(load_model(run, row["trial_id"]))
+        row["ratio"] = row["latency_ms"] / row["timed_ms"]
+    print_rows(rows, output_format)
+    by_time = sorted(rows, key=lambda row: row["timed_ms"])
+    in_order = [
+        fast["latency_ms"] < slow["latency_ms"]
+        for fast, slow in combinations(by_time, 2)
+        if slow["timed_ms"] > (1 + TOLERANCE) * fast["timed_ms"]
+    ]
+    close = sum(abs(row["ratio"] - 1) <= TOLERANCE for row in rows)
+    say(
+        f"Within {TOLERANCE:.0%}: {close} of {len(rows)}. Of the {len(in_order)} pairs that differ "
+        f"by more, {sum(in_order)} are in the same order."
+    )
+
+
+if __name__ == "__main__":
+    main()
