@@ -16,6 +16,7 @@ import numpy as np
 import onnx
 import torch
 from torch.nn import functional
+from torch.optim.swa_utils import update_bn
 
 from search import Run, load_model, load_run
 from search.cli.output import format_option, print_rows, say
@@ -37,7 +38,7 @@ from trainables.models.cost.flops import count
 from trainables.models.saved import ModelCard
 
 SCALE, CROP, BATCH, WIDTH = 0.3, 64, 4, 0.125
-TOLERANCE = 0.25
+LARGE_SIDE, TOLERANCE = 224, 0.25
 FAMILIES = [
     Architecture("twig", resolution=256, depth=4),
     *(
@@ -50,7 +51,7 @@ FAMILIES = [
         for backbone in ("mobilenetv3_small", "mobilenetv2", "efficientnet_b0", "mit_b0")
     ),
     *(
-        Architecture("unet", backbone, resolution=224, decoder_width=WIDTH)
+        Architecture("unet", backbone, resolution=LARGE_SIDE, decoder_width=WIDTH)
         for backbone in ("densenet121", "levit_128s", "convnext_base", "vit_b16", "swin_base")
     ),
 ]
@@ -107,18 +108,23 @@ def briefly_trained(architecture: Architecture, runs: Sequence[Run], steps: int)
         top, left = (random.integers(length - side + 1) for length in pair.shape[:2])
         return pair[top : top + side, left : left + side]
 
+    def crops() -> torch.Tensor:
+        return torch.tensor(np.stack([crop() for _ in range(BATCH)])).permute(0, 3, 1, 2) / 255
+
     if head_of(architecture).trains:
+        is_large = architecture.resolution == LARGE_SIDE
         # A large backbone keeps its first weights, since a step of it would take seconds.
-        for parameter in module.encoder.parameters() if architecture.resolution == 224 else ():
+        for parameter in module.encoder.parameters() if is_large else ():
             parameter.requires_grad = False
         optimiser = torch.optim.Adam(module.parameters(), 3e-3)
-        for _ in range(steps if architecture.resolution != 224 else steps // 10):
-            batch = torch.tensor(np.stack([crop() for _ in range(BATCH)])).permute(0, 3, 1, 2) / 255
+        for _ in range(steps // 10 if is_large else steps):
+            batch = crops()
             optimiser.zero_grad()
             functional.binary_cross_entropy_with_logits(
                 module(batch[:, :3]), batch[:, 3:]
             ).backward()
             optimiser.step()
+        update_bn((crops()[:, :3] for _ in range(1 if is_large else 8)), module)
     card = ModelCard(architecture, 0)
     predictor = Predictor(module.eval(), card, 0.5, (architecture.size,)).to("cpu")
     shares = [

@@ -6,6 +6,7 @@ A photo is read in bands, and a mask is written in bands, so that neither is eve
 """
 
 from collections.abc import Callable, Iterator
+from itertools import pairwise
 from typing import NamedTuple, cast
 
 import torch
@@ -13,7 +14,7 @@ from torch import Tensor
 
 from spaces.candidate import Size
 
-_MOST_HALVINGS = 12
+_MOST_HALVINGS = 8
 # In levels, on average. OpenCV rounds bytes up when it halves, and cuts bits off when bilinear.
 _HALVING_BIAS, _BILINEAR_BIAS = 1 / 8, -1 / 8
 
@@ -47,9 +48,10 @@ def to_network(image: Tensor, size: Size, bands: int) -> Tensor:
         return _to_square(_halved(image, size, bands), size).round()[None] / 255
     # In float64, to round as Python does.
     high, wide = ((side.double() * size).round().float().clamp(min=1) for side in (height, width))
-    is_halved = ((height - 2 * high).abs() + (width - 2 * wide).abs() < 1).float()
-    bias = _BILINEAR_BIAS if size > 1 else is_halved * _HALVING_BIAS
-    return _averaged(image, high, wide, bands, lambda x: (x + bias).round() / 255)
+    before, after = torch.stack([height, width]), torch.stack([high, wide])
+    bias = _BILINEAR_BIAS if size > 1 else _halving_bias(before, after)
+    rows, columns = _area(height, high), _area(width, wide)
+    return _resampled(image, rows, columns, bands, lambda x: (x + bias).round() / 255)
 
 
 def to_mask(logits: Tensor, image: Tensor, level: float, bands: int) -> Tensor:
@@ -92,41 +94,59 @@ def _box(length: Tensor, count: Tensor, width: Tensor | int) -> Taps:
     start = (_up_to(count)[:, None] + 0.5) * (length / count) - width / 2
     first, end = start.floor(), start + width
     lines = first + _up_to((end.ceil() - first).max())
-    weights = (torch.min(lines + 1, end) - torch.max(lines, start)).clamp(min=0) / width
-    return Taps(torch.min(lines.clamp(min=0), length - 1).long(), weights)
+    return Taps(torch.min(lines.clamp(min=0), length - 1).long(), _overlap(lines, start, width))
 
 
-def _averaged(
-    image: Tensor, high: Tensor, wide: Tensor, bands: int, finish: Callable[[Tensor], Tensor]
+def _overlap(lines: Tensor, start: Tensor, width: Tensor | int) -> Tensor:
+    """Each line's share of the stretch from `start`."""
+    return (torch.min(lines + 1, start + width) - torch.max(lines, start)).clamp(min=0) / width
+
+
+def _area(length: Tensor, count: Tensor) -> Taps:
+    """Area averaging, or bilinear resizing where the axis grows."""
+    return _box(length, count, (length / count).clamp(min=1))
+
+
+def _resampled(
+    image: Tensor, rows: Taps, columns: Taps, bands: int, finish: Callable[[Tensor], Tensor]
 ) -> Tensor:
-    """(1, 3, high, wide): by area, or bilinearly along an axis that grows.
-
-    `finish` gets each band's levels, from 0 to 255, while they are still in the CPU's cache.
-    """
-    height, width = _sides(image)
-    rows = _box(height, high, (height / high).clamp(min=1))
-    columns = _box(width, wide, (width / wide).clamp(min=1))
+    """(1, 3, h, w). `finish` gets each band's levels, from 0 to 255, while in the cache."""
+    width, high, wide = _as_int(_sides(image)[1]), rows.lines.shape[0], columns.lines.shape[0]
     source, parts = image.flatten(1) if _is_bytes(image) else image.squeeze(0), []
     for band in rows.bands(bands):
         lines = band(source) if _is_bytes(image) else band(source).flatten(0, 1) * 255
         # Gathering is fast only for whole rows in memory, so the columns are turned into rows.
-        narrowed = columns(lines.t().reshape(_as_int(width), -1))
-        parts.append(finish(narrowed).t().reshape(1, 3, -1, _as_int(wide)))
-    return torch.cat(parts, 2)[:, :, : high.long()]
+        narrowed = columns(lines.t().reshape(width, -1))
+        parts.append(finish(narrowed).t().reshape(1, 3, -1, wide))
+    return torch.cat(parts, 2)[:, :, :high]
 
 
 def _halved(image: Tensor, side: int, bands: int) -> Tensor:
-    """`Pyramid.at_least(side)`, in one step."""
-    height, width = _sides(image)
-    factors = 2.0 ** torch.arange(1, _MOST_HALVINGS + 1).float()
-    taken = (factors * side <= torch.min(height, width)).float()
-    factor = (factors * taken).max().clamp(min=1)
-    # Only the halvings of even sides are biased.
-    before = (torch.stack([height, width])[:, None] * 2 / factors).floor()
-    odd = (before - 2 * (before / 2).floor()).sum(0)
-    bias = (taken * (odd < 1).float()).sum() * _HALVING_BIAS
-    high, wide = (height / factor).floor(), (width / factor).floor()
-    return _averaged(image, high, wide, bands, lambda x: (x + bias).round()).squeeze(0)
+    """`Pyramid.at_least(side)`, in one pass over the photo."""
+    levels, bias = [torch.stack(_sides(image))], torch.zeros(())
+    for _ in range(_MOST_HALVINGS):
+        last = levels[-1]
+        levels.append((last / (1 + (last.min() >= 2 * side).float())).floor())
+        bias = bias + _halving_bias(last, levels[-1])
+    rows, columns = (_in_turn([level[axis] for level in levels]) for axis in (0, 1))
+    return _resampled(image, rows, columns, bands, lambda x: (x + bias).round()).squeeze(0)
+
+
+def _halving_bias(before: Tensor, after: Tensor) -> Tensor:
+    return ((before - 2 * after).abs().sum() < 1).float() * _HALVING_BIAS
+
+
+def _in_turn(lengths: list[Tensor]) -> Taps:
+    """Area averaging from each length to the next, traced back from the last to the first."""
+    lines = first = _up_to(lengths[-1])[:, None]
+    end, weights = first + 1, torch.ones_like(first)
+    for short, long in pairwise(reversed(lengths)):
+        ratio = long / short
+        starts = (lines * ratio)[:, :, None]
+        first, end = (first * ratio).floor(), (end * ratio).ceil()
+        lines = first + _up_to((end - first).max())
+        weights = (weights[:, None] @ _overlap(lines[:, None], starts, ratio)).flatten(1)
+    return Taps(torch.min(lines, lengths[0] - 1).long(), weights)
 
 
 def _to_square(level: Tensor, side: int) -> Tensor:

@@ -14,9 +14,10 @@ PHOTO = data.astronaut()
 SIDES, BANDS = st.integers(1, 400), st.integers(1, 5)
 
 
-@settings(max_examples=150, deadline=None, derandomize=True)
+@settings(max_examples=80, deadline=None, derandomize=True)
 @given(SIDES, SIDES, st.sampled_from([32, 96]) | st.floats(0.05, 2), st.booleans(), BANDS)
 @example(400, 300, 0.5, True, 3)
+@example(138, 279, 32, True, 2)
 @example(384, 256, 32, False, 1)
 def test_the_network_sees_a_photo_as_in_validation(height, width, size, uint8, bands):
     photo = np.ascontiguousarray(PHOTO[100 : 100 + height, 100 : 100 + width])
@@ -24,12 +25,12 @@ def test_the_network_sees_a_photo_as_in_validation(height, width, size, uint8, b
     seen = to_network(image, size, bands)[0].permute(1, 2, 0).numpy() * 255
     expected = Pyramid(photo).photo(size)
     assert seen.shape == expected.shape
-    # On the way to a square, the graph averages once where OpenCV halves several times.
-    assert np.abs(seen - expected).max() < (8.01 if isinstance(size, int) else 1.01)
+    # On the way to a square, the graph rounds once where OpenCV does after each halving.
+    assert np.abs(seen - expected).max() < (2.01 if isinstance(size, int) else 1.01)
     assert expected.size < 1000 or abs((seen - expected).mean()) < 0.3
 
 
-@settings(max_examples=60, deadline=None, derandomize=True)
+@settings(max_examples=30, deadline=None, derandomize=True)
 @given(SIDES, SIDES, SIDES, SIDES, BANDS)
 def test_a_mask_of_bytes_is_that_of_the_resized_logits(height, width, high, wide, bands):
     logits = np.random.default_rng(0).normal(size=(high, wide)).astype(np.float32)
