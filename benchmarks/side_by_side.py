@@ -1,9 +1,9 @@
-"""How soon does segfront reach the hypervolume with which the stock tools end?
+"""A default search against the stock tools: how soon, and at what FLOPs, does it match them?
 
 python -m benchmarks.side_by_side --data DIR --seeds 3 --out FOLDER
 
-For each seed the rival runs first. segfront then gets `--share` of the rival's time. Each starts
-from an empty cache. Finished runs in FOLDER are reused.
+For each seed `benchmarks.stock` runs first. segfront then gets `--share` of the time of its last
+result. Each starts from an empty cache. Finished runs in FOLDER are reused.
 """
 
 import json
@@ -22,8 +22,6 @@ from search.results.columns import completed
 from search.results.folder import load_run
 from search.results.intervals import objective_noise
 
-SPACE = Path(__file__).with_suffix(".yaml")
-
 
 def points(rows: list[dict], qualities: list[str]) -> np.ndarray:
     """A row for each trial: its time, then its objectives, all to be maximised."""
@@ -33,7 +31,10 @@ def points(rows: list[dict], qualities: list[str]) -> np.ndarray:
 
 
 def compare(stock: dict, run: Path) -> dict:
-    """Objectives are scaled over both runs' trials, with the noise that our run's images show."""
+    """Objectives are scaled over both runs' trials, with the noise that our run's images show.
+
+    `share_of_flops` is that of our cheapest model that has the stock search's best first metric.
+    """
     qualities = stock["objectives"][:-1]
     ours_run = load_run(run)
     done = completed(ours_run.trials)
@@ -52,11 +53,17 @@ def compare(stock: dict, run: Path) -> dict:
     goal, stock_seconds = volume(theirs), theirs[:, 0].max()
     moments = np.sort(ours[:, 0])
     reached = next((t for t in moments if volume(ours[ours[:, 0] <= t]) >= goal), None)
+    best = theirs[theirs[:, 1].argmax()]
+    as_good = ours[ours[:, 1] >= best[1]]
     return {
+        "stock_trials": len(theirs),
         "stock_seconds": stock_seconds,
         "reached_seconds": reached,
         "share_of_time": reached and reached / stock_seconds,
-        "our_seconds": moments[-1],
+        "stock_best": best[1],
+        "stock_gflops": np.exp(-best[-1]),
+        "our_best": ours[:, 1].max(),
+        "share_of_flops": np.exp(best[-1] - as_good[:, -1].max()) if len(as_good) else None,
         "final_volume_ratio": volume(ours) / goal,
     }
 
@@ -75,7 +82,7 @@ def main(data: Path, foreground: str, minutes: float, seeds: int, share: float, 
         stock_file, run = out / f"stock-{seed}.json", out / f"segfront-{seed}"
 
         def call(module: str, *options: object, seed: int = seed) -> None:
-            common = ("--data", data, "--foreground", foreground, "--space", SPACE, "--seed", seed)
+            common = ("--data", data, "--foreground", foreground, "--seed", seed)
             command = [sys.executable, "-m", module, *map(str, (*common, *options))]
             with tempfile.TemporaryDirectory() as cache:
                 environment = os.environ | {"SEGFRONT_CACHE": cache}

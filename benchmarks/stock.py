@@ -1,48 +1,77 @@
-"""The rival: Ray Tune, OptunaSearch, smp and a DataLoader, as their documentation has them.
+"""A search with Ray Tune, OptunaSearch, smp and a DataLoader, as their documentation has them.
 
-It shares segfront's space, split, loss, metrics and epochs, and reuses its actors. Ray is started
-privately, as segfront starts it. `benchmarks.side_by_side` runs it.
+It shares segfront's split, loss and scoring, and reuses its actors. Photos are resized once and
+kept in memory. Small ones are squashed to squares. Large ones train on random crops, at the scales
+that segfront derives for them. Its clock starts once segfront has read the data for it.
 
-python -m benchmarks.stock --data DIR --space FILE --minutes 15 --out stock.json
+python -m benchmarks.stock --data DIR --minutes 14 --out stock.json
 """
 
+import copy
 import json
+import math
 import tempfile
 import time
+from functools import cache
 from pathlib import Path
 
 import click
 
 from search.config.request import read_request
 from search.config.run_config import RunConfig, prepare
-from search.driver.problem import distributions_of
 from search.execution.launcher import connected
-from spaces.candidate import Candidate
+from spaces.candidate import Candidate, Size, resized_shape
 from spaces.catalog.backbones import backbone_row
-from spaces.keys import candidate_of
+from trainables.data.dataset import Dataset
 from trainables.data.labels.detection import read_mask
+from trainables.data.labels.reading import MaskReading
+from trainables.data.pairs import Pair
 from trainables.data.photos.resize import to_grid
 from trainables.metrics.scoring import mean_scores, score
 
+NETWORKS = {
+    "head": ["unet", "fpn", "deeplabv3plus"],
+    # timm's MobileNetV2, as smp builds it. segfront's `mobilenetv2` has one more layer.
+    "backbone": ["mobilenetv3_small", "mobilenetv2_100", "resnet18"],
+    "decoder_width": [0.25, 0.5],
+}
+LARGE_SIDE = 1024
+# On one core, either takes one to four minutes a trial.
+SQUARES = {"resolution": [128, 192, 256], "epochs": [18]}
+CROPS = {"crop": [128], "steps": [400]}
+STRIDE = 32
+
+
+def choices(run_config: RunConfig) -> dict[str, list]:
+    if max(run_config.task.photo_shape) <= LARGE_SIDE:
+        return NETWORKS | SQUARES
+    return NETWORKS | CROPS | {"scale": sorted(filter(None, run_config.space.choices("scale")))}
+
+
+@cache  # An actor keeps each size that its trials have asked for.
+def resized(pair: Pair, reading: MaskReading, size: Size) -> tuple:
+    from PIL import Image
+    from torchvision import tv_tensors
+    from torchvision.transforms import v2
+
+    mask = read_mask(pair.mask, reading, pair.form)[0]
+    shape = resized_shape(mask.shape, size)[::-1]
+    image = Image.open(pair.image).convert("RGB").resize(shape, Image.BILINEAR)
+    covered = Image.fromarray(255 * mask.astype("uint8")).resize(shape, Image.BOX)
+    return v2.ToImage()(image), tv_tensors.Mask(covered)
+
 
 class Photos:
-    def __init__(self, run_config: RunConfig, indices: list[int], transform: object) -> None:
-        self.run_config, self.indices, self.transform = run_config, indices, transform
+    def __init__(self, dataset: Dataset, indices: list[int], size: Size, transform: object) -> None:
+        self.dataset, self.indices, self.size, self.transform = dataset, indices, size, transform
 
     def __len__(self) -> int:
         return len(self.indices)
 
     def __getitem__(self, position: int) -> tuple:
-        from PIL import Image
-        from torchvision import tv_tensors
-
-        dataset, index = self.run_config.dataset, self.indices[position]
-        pair = dataset.pairs[index]
-        mask = tv_tensors.Mask(
-            read_mask(pair.mask, dataset.reading, pair.form)[0][None].astype("uint8")
-        )
-        image, mask = self.transform(Image.open(pair.image).convert("RGB"), mask)
-        return image, mask.float().as_subclass(type(image.data)), index
+        index, dataset = self.indices[position], self.dataset
+        image, mask = self.transform(*resized(dataset.pairs[index], dataset.reading, self.size))
+        return image.data, mask.data / 255, index
 
 
 def build(candidate: Candidate) -> object:
@@ -62,106 +91,119 @@ def build(candidate: Candidate) -> object:
 
 
 def loaders(run_config: RunConfig, candidate: Candidate) -> tuple:
+    """On crops, one epoch holds all the steps, since a validation on whole photos is slow."""
     import torch
-    from torch.utils.data import DataLoader
+    from torch.utils.data import DataLoader, RandomSampler
     from torchvision.transforms import v2
 
-    size = (candidate.resolution, candidate.resolution)
-    changes = [
+    augment = [
+        *([v2.RandomCrop(candidate.side, pad_if_needed=True)] if candidate.scale else []),
         v2.RandomHorizontalFlip(),
+        *([] if run_config.task.has_up else [v2.RandomVerticalFlip()]),
         v2.RandomAffine(0, translate=(0.05, 0.05), scale=(0.9, 1.25), interpolation=2),
         v2.ColorJitter(0.2, 0.2, 0.25),
     ]
     finish = [
-        v2.ToImage(),
         v2.ToDtype(torch.float32, scale=True),
         v2.Normalize((0.485, 0.456, 0.406), (0.229, 0.224, 0.225)),
     ]
-    fold = run_config.task.folds[0]
-    train = Photos(
-        run_config, fold.train.tolist(), v2.Compose([v2.Resize(size), *changes, *finish])
-    )
-    val = Photos(run_config, fold.val.tolist(), v2.Compose([v2.Resize(size), *finish]))
+    fold, dataset, batch = run_config.task.folds[0], run_config.dataset, candidate.batch_size
+    train = Photos(dataset, fold.train.tolist(), candidate.size, v2.Compose(augment + finish))
+    val = Photos(dataset, fold.val.tolist(), candidate.size, v2.Compose(finish))
+    drawn = RandomSampler(train, num_samples=candidate.steps and candidate.steps * batch)
     # A trial has one CPU, so loader processes would only compete with it.
     return (
-        DataLoader(train, candidate.batch_size, shuffle=True, drop_last=True),
-        DataLoader(val, candidate.batch_size),
+        DataLoader(train, batch, sampler=drawn, drop_last=True),
+        DataLoader(val, 1 if candidate.scale else batch),
     )
 
 
-def train(chosen: dict, run_config: RunConfig) -> dict:
-    import copy
+def padded(images: object) -> object:
+    from torch.nn.functional import pad
 
+    height, width = images.shape[2:]
+    return pad(images, (0, -width % STRIDE, 0, -height % STRIDE), mode="replicate")
+
+
+def train(candidate: Candidate, run_config: RunConfig) -> dict:
     import torch
     from fvcore.nn import FlopCountAnalysis
 
     from trainables.losses.terms import build_loss
 
-    torch.set_num_threads(1)
-    candidate = candidate_of(run_config.space.complete(chosen))
     model, loss_of = build(candidate), build_loss(candidate)
     training, validation = loaders(run_config, candidate)
+    epochs = 1 if candidate.steps else candidate.epochs
     optimizer = torch.optim.AdamW(
         model.parameters(), candidate.learning_rate, weight_decay=candidate.weight_decay
     )
-    schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, candidate.epochs)
+    schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, epochs * len(training))
+
+    def forward(images: torch.Tensor) -> torch.Tensor:
+        return model(padded(images))[:, :, : images.shape[2], : images.shape[3]]
 
     def loss(images: torch.Tensor, masks: torch.Tensor) -> torch.Tensor:
-        return loss_of(model(images), masks, torch.ones_like(masks), None)
+        return loss_of(forward(images), masks, torch.ones_like(masks), None)
 
-    best_loss, best_epoch, best_weights = float("inf"), 0, None
-    for epoch in range(candidate.epochs):
+    best_loss, best_weights = math.inf, None
+    for _ in range(epochs):
         model.train()
         for images, masks, _ in training:
             optimizer.zero_grad()
             loss(images, masks).backward()
             optimizer.step()
-        schedule.step()
+            schedule.step()
         model.eval()
         with torch.no_grad():
-            val_loss = sum(
-                loss(images, masks).item() * len(masks) for images, masks, _ in validation
-            )
+            compared = validation if epochs > 1 else []
+            val_loss = sum(loss(images, masks).item() * len(masks) for images, masks, _ in compared)
         if val_loss < best_loss:
-            best_loss, best_epoch, best_weights = val_loss, epoch, copy.deepcopy(model.state_dict())
-        elif epoch - best_epoch >= candidate.patience:
-            break
+            best_loss, best_weights = val_loss, copy.deepcopy(model.state_dict())
 
     model.load_state_dict(best_weights)
-    rows = []
+    rows, metrics = [], run_config.objectives[:-1]
     with torch.no_grad():
         for images, _, indices in validation:
-            for logits, index in zip(model(images)[:, 0].numpy(), indices.tolist(), strict=True):
+            for logits, index in zip(forward(images)[:, 0].numpy(), indices.tolist(), strict=True):
                 truth = run_config.task.truth(index)
-                rows.append(
-                    score(truth, to_grid(logits, truth.shape) > 0, run_config.objectives[:-1])
-                )
-    gflops = FlopCountAnalysis(model, images[:1]).total() / 1e9
-    return {**mean_scores(rows), "gflops": gflops, "ended": time.time()}
+                rows.append(score(truth, to_grid(logits, truth.shape) > 0, metrics))
+        photo = torch.zeros(1, 3, *resized_shape(run_config.task.photo_shape, candidate.size))
+        gflops = FlopCountAnalysis(model, padded(photo)).total() / 1e9
+    return {**mean_scores(rows), "gflops": gflops}
+
+
+def trial(chosen: dict, run_config: RunConfig) -> dict:
+    import torch
+
+    torch.set_num_threads(1)
+    return train(Candidate(**chosen, pretrained=True), run_config) | {"ended": time.time()}
 
 
 @click.command(help=__doc__)
 @click.option("--data", required=True)
 @click.option("--foreground", help="As for a run.")
-@click.option("--space", required=True)
-@click.option("--minutes", default=15.0, help="Trials that are unfinished then do not count.")
+@click.option("--minutes", default=14.0, help="Trials that are unfinished then do not count.")
 @click.option("--seed", default=0)
 @click.option("--out", required=True, type=click.Path(path_type=Path))
 def main(out: Path, minutes: float, **options: object) -> None:
-    started = time.time()
     run_config = prepare(read_request(options))
+    started = time.time()
     with connected(None), tempfile.TemporaryDirectory() as storage:
         from ray import tune
         from ray.tune.search.optuna import OptunaSearch
 
         searcher = OptunaSearch(
-            distributions_of(run_config.space),
             metric=list(run_config.objectives),
             mode=["max" if up else "min" for up in run_config.maximize],
             seed=run_config.settings.seed,
         )
+        # By its module's name: a function of `__main__` would arrive with an empty cache.
+        from benchmarks.stock import trial
+
+        trainable = tune.with_parameters(trial, run_config=run_config)
         results = tune.Tuner(
-            tune.with_resources(tune.with_parameters(train, run_config=run_config), {"cpu": 1}),
+            tune.with_resources(trainable, {"cpu": 1}),
+            param_space={key: tune.choice(own) for key, own in choices(run_config).items()},
             tune_config=tune.TuneConfig(
                 search_alg=searcher, num_samples=-1, time_budget_s=60 * minutes, reuse_actors=True
             ),
