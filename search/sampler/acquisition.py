@@ -26,7 +26,9 @@ STEPS_SLOPE = 0.5  # So is one that has trained for longer: this much for e time
 # People set a range around the values that they expect to work. That holds less of a weight, which
 # trades one objective for another, than of a rate, which is searched on a log scale.
 EDGE_PENALTY, LOG_EDGE_PENALTY = 0.05, 0.15
-TIME_SLOPE = 0.7  # Training time is taken to grow as this power of the work, until it is measured.
+# Training time grows as a power of the work, which is fitted by ridge regression around this
+# guess. The guess weighs as much as two trials whose work differs fourfold.
+TIME_SLOPE, TIME_SLOPE_WEIGHT = 0.7, 1.0
 MOST_EXPLORATION = 2.0  # Widens the posterior. More finds distant optima, and refines less.
 
 
@@ -122,7 +124,7 @@ class Acquisition:
             risk, sd = self._failures.predict(x)
             gain = gain * ndtr((0.5 - risk) / (0.5 * sd))
         if self._seconds is not None:
-            log_time = TIME_SLOPE * log_time + self._pace + self._seconds.predict(x)[0]
+            log_time = self._slope * log_time + self._pace + self._seconds.predict(x)[0]
             # What cannot finish comes last, the quickest first.
             gain = np.where(np.exp(log_time) <= seconds_left, gain, 0)
         return np.log(gain + 1e-200) - log_time
@@ -187,14 +189,22 @@ class Acquisition:
             self._failures = FixedKernelProcess(self._encoding, x[told], failed[told], noise=0.2)
 
     def _fit_seconds(self, records: Sequence[Record], x: np.ndarray, work: np.ndarray) -> None:
-        pace = np.log(np.array([r.seconds for r in records], dtype=float)) - TIME_SLOPE * work
-        timed = ~np.isnan(pace)
+        log_time = np.log(np.array([r.seconds for r in records], dtype=float))
+        timed = ~np.isnan(log_time)
         self._seconds = None
         if timed.any():
-            self._pace = pace[timed].mean()
+            self._slope = time_slope(work[timed], log_time[timed])
+            pace = (log_time - self._slope * work)[timed]
+            self._pace = pace.mean()
             self._seconds = FixedKernelProcess(
-                self._encoding, x[timed], pace[timed] - self._pace, noise=0.1
+                self._encoding, x[timed], pace - self._pace, noise=0.1
             )
+
+
+def time_slope(log_work: np.ndarray, log_time: np.ndarray) -> float:
+    centred = log_work - log_work.mean()
+    fitted = centred @ log_time + TIME_SLOPE_WEIGHT * TIME_SLOPE
+    return float(np.clip(fitted / (centred @ centred + TIME_SLOPE_WEIGHT), 0, 1))
 
 
 def exploration_for(configurations: float) -> float:
