@@ -134,7 +134,7 @@ def by_scheduler(
 def replay(
     table: Table, name: str, seed: int, trials: int, steps: int = 1, budget: float | None = None
 ) -> Trace:
-    """Cost so far, in mean trainings, and share of the hypervolume, up to the last target."""
+    """Cost so far, in average trainings, and share of the hypervolume, up to the last target."""
     mean_seconds = table.total_seconds / len(table.rows)
     if name == "random":
         work = at_random(table, seed)
@@ -173,7 +173,7 @@ def plot(traces: dict[str, list[Trace]], path: Path) -> None:
         axes.plot(grid, middle, label=name)
         axes.fill_between(grid, low, high, alpha=0.15)
     axes.axhline(TARGETS[0], color="grey", linewidth=0.5)
-    axes.set(xscale="log", xlabel="Cost, in mean trainings", ylabel="Share of the hypervolume")
+    axes.set(xscale="log", xlabel="Cost, in average trainings", ylabel="Share of the hypervolume")
     axes.set_ylim(0.6, 1)
     axes.legend(title="Median and quartiles")
     axes.figure.savefig(path, dpi=110)
@@ -197,7 +197,7 @@ def names(_context: click.Context, _option: click.Parameter, text: str) -> list[
 @click.option("--seeds", default=20, show_default=True)
 @click.option("--gp-seeds", default=5, show_default=True, help="GPSampler is slow.")
 @click.option("--trials", default=400, show_default=True, help="The most for one run.")
-@click.option("--budget", type=float, help="The deadline, in mean trainings.")
+@click.option("--budget", type=float, help="The deadline, in average trainings.")
 @click.option("--cache", type=click.Path(path_type=Path), help="Keeps the stock samplers' runs.")
 @click.option("--plot", "picture", type=click.Path(path_type=Path), help="A PNG or PDF to write.")
 def command(
@@ -233,7 +233,7 @@ def command(
             kept.write_text(json.dumps(replay(table, name, seed, trials, budget=budget)))
         return json.loads(kept.read_text())
 
-    click.echo(f"Median cost in mean trainings. The whole table costs {len(table.rows)}.")
+    click.echo(f"Median cost in average trainings. The whole table costs {len(table.rows)}.")
     click.echo(f"{'sampler':8} seeds" + "".join(f"{t:>9.0%} reached" for t in TARGETS))
     traces = {}
     for name in samplers or SAMPLERS[0 if columns["epoch"] else 1 :]:

@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 from click.testing import CliRunner
 
-from benchmarks import made_tables
+from benchmarks import synthetic_tables
 from benchmarks.replay import command, cost_to, replay
 from benchmarks.table import read_table
 
-CURVES = Path(made_tables.__file__).parent / "curve_tables"
+CURVES = Path(synthetic_tables.__file__).parent / "curve_tables"
 KEYS = ["head", "backbone", "resolution", "learning_rate"]
 
 
@@ -28,7 +28,7 @@ def test_share_of_the_hypervolume_matches_a_hand_calculation(tmp_path):
 
 def test_sampler_needs_a_fraction_of_random_search(tmp_path):
     (tmp_path / "t.csv").write_text(
-        CliRunner().invoke(made_tables.command, ["models", "50"]).output
+        CliRunner().invoke(synthetic_tables.command, ["models", "50"]).output
     )
     table = read_table(tmp_path / "t.csv", ["k0", "k1", "k2", "k3"], ["q0", "q1", "q2"], [], "cost")
     assert median_cost(table, "pareto", 0.95, 3) < median_cost(table, "random", 0.95, 21) / 3

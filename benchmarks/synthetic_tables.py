@@ -1,4 +1,4 @@
-"""Write a made-up table to replay a search on: python -m benchmarks.made_tables KIND SEED > t.csv
+"""Write a table to replay a search on: python -m benchmarks.synthetic_tables KIND SEED > t.csv
 
 Each seed draws other effects, so a table can be had that no default was chosen on.
 """
