@@ -17,6 +17,7 @@ from pathlib import Path
 import click
 
 from benchmarks import parts
+from benchmarks.parts.timing import CPU_TIME
 from search.cli.output import format_option, print_rows, say
 
 PARTS = [module.name for module in pkgutil.iter_modules(parts.__path__) if module.name != "timing"]
@@ -44,8 +45,10 @@ def measure(part: str) -> list[dict]:
 
 @click.command(help=__doc__)
 @click.argument("chosen", nargs=-1, type=click.Choice(PARTS))
+@click.option("--cpu-time", is_flag=True, help="For a busy machine. Not for engine and slots.")
 @format_option
-def main(chosen: tuple[str, ...], output_format: str) -> None:
+def main(chosen: tuple[str, ...], cpu_time: bool, output_format: str) -> None:
+    os.environ[CPU_TIME] = "1" if cpu_time else ""
     os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
     rows = []
     for part in chosen or PARTS:

@@ -45,7 +45,7 @@ def command(
     """
     from trainables.inference.measure import PixelSize, measure_folders
 
-    size = PixelSize.parse("1px" if pixel_size is None else pixel_size)
+    size = PixelSize.parse(pixel_size)
     if out and out.suffix.lower() not in (".csv", ".json", ".parquet"):
         raise UserError(f"--out {out} must end in .csv, .json or .parquet.")
     if out and os.path.lexists(out):

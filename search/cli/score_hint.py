@@ -11,7 +11,7 @@ from search.results.query import scan
 from spaces.errors import UserError
 from trainables.data.labels.reading import MaskReading
 from trainables.data.pairs import LINE_WIDTH, MaskForm, excerpt
-from trainables.data.photos.files import open_image
+from trainables.data.photos.rasters import read_header
 from trainables.inference.outputs import Written
 from trainables.inference.true_masks import pair_masks
 
@@ -85,8 +85,7 @@ def _has_empty_masks(run: Run, split: str) -> bool:
 
 
 def _side(path: Path) -> int:
-    with open_image(path) as image:
-        return max(image.size)
+    return max(read_header(path)[0])
 
 
 def _flags(info: dict[str, Any], rows: list[dict[str, Any]]) -> list[str]:

@@ -66,7 +66,7 @@ def label_folder(inputs: Iterable[Path], out: Path, seed: int) -> Written:
             failures.append(str(error))
             return []
         mask = label_photo(photo, seed).view(np.uint8) * np.uint8(255)
-        folder.write(names[path], mask)
+        folder.write_mask(names[path], mask)
         small, coverage = tile_sized(photo, mask.shape), tile_sized(mask, mask.shape)
         caption = portable(str(names[path]))[-48:]
         return [(caption, small), (f"{coverage.mean() / 255:.0%} foliage", tinted(small, coverage))]

@@ -40,8 +40,10 @@ class PixelSize:
     unit: str = "px"
 
     @classmethod
-    def parse(cls, text: str) -> "PixelSize":
+    def parse(cls, text: str | None) -> "PixelSize":
         """From a side and its unit, such as 0.05mm, or a scanner's resolution, such as 600dpi."""
+        if text is None:
+            return cls()
         example = "Give the side of a pixel, such as 0.05mm, or a resolution, such as 600dpi."
         found = re.fullmatch(r"\s*(\d*\.?\d+(?:e-?\d+)?)\s*([^\d.,]*?)(?:/(?:px|pixel))?\s*", text)
         if not found or not 0 < (number := float(found[1])) < math.inf:

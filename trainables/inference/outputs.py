@@ -8,9 +8,11 @@ true is ever replaced: not one from elsewhere, and not one of ours that has been
 import hashlib
 import logging
 import os
+import struct
 import zlib
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import cv2
@@ -21,14 +23,17 @@ from trainables.data.discovery.annotated import embedded_photos
 from trainables.data.pairs import excerpt, portable
 from trainables.data.photos.decoding import list_images
 from trainables.data.photos.files import FORMAT_NAMES, converted_originals, is_image, list_files
+from trainables.data.photos.video import is_video
 from trainables.files import atomic_write
 
 logger = logging.getLogger(__name__)
 
-OVERLAYS, PROBABILITIES, PREVIEWS = "overlays", "probabilities", "previews"
+MASKS, OVERLAYS, PROBABILITIES, PREVIEWS = "masks", "overlays", "probabilities", "previews"
 
+_PNG_START = b"\x89PNG\r\n\x1a\n"
 _PNG_END = b"\0\0\0\0IEND\xaeB`\x82"
 _JPEG_END = b"\xff\xd9"
+_READ_BYTES = 2**20
 # JPEG's usual halved colour resolution would wash the tint out of a thin line.
 _FULL_CHROMA = (cv2.IMWRITE_JPEG_SAMPLING_FACTOR, cv2.IMWRITE_JPEG_SAMPLING_FACTOR_444)
 
@@ -39,18 +44,39 @@ def list_masks(folder: Path) -> list[Path]:
     return [path for path in list_images(folder) if path.relative_to(folder).parts[0] not in extras]
 
 
+def frame_name(number: int) -> str:
+    return f"{number:06}.png"
+
+
+@dataclass(frozen=True)
+class WrittenVideo:
+    """`folder` holds a mask for each of its `frames`. Flicker is measured where it is smoothed."""
+
+    folder: Path
+    frames: int
+    overlay: Path
+    flicker: float | None
+    smoothed_flicker: float | None
+
+    @property
+    def masks(self) -> list[Path]:
+        return [self.folder / frame_name(number) for number in range(self.frames)]
+
+
 @dataclass(frozen=True)
 class Written:
     """`masks` maps each photo to its mask. `others` are the images that lie beside those."""
 
     masks: dict[Path, Path]
     others: list[Path]
+    videos: dict[Path, WrittenVideo] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
 class OutputFolder:
     path: Path
     command: str
+    takes_videos: bool = False
 
     def mask_names(self, inputs: Iterable[Path], below: Path | None = None) -> dict[Path, Path]:
         """For each photo among these files and folders, its mask's path in this folder.
@@ -70,6 +96,11 @@ class OutputFolder:
         """Refuse unless each (source, name) can be written with no loss. Nothing is written yet."""
         if self.path.exists() and not self.path.is_dir():
             raise UserError(f"{self.path} is a file. Give a folder for the masks.")
+        for parent in {parent for _, name in targets for parent in name.parents}:
+            if (path := self.path / parent).is_file():
+                raise UserError(
+                    f"{path} is a file, where a folder is needed. Choose another --out."
+                )
         sources: dict[str, Path] = {}
         for source, name in targets:
             # Without case, because the folder may be on a drive that has none.
@@ -92,15 +123,38 @@ class OutputFolder:
         if pixels.ndim == 3:
             pixels = cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR)
         options, end = ((), _PNG_END) if name.suffix == ".png" else (_FULL_CHROMA, _JPEG_END)
-        body = cv2.imencode(name.suffix, pixels, options)[1].tobytes().removesuffix(end)
-        with atomic_write(self.path / name) as partial:
-            partial.write_bytes(body + self._ending(body, name.suffix))
+        self._store(name, cv2.imencode(name.suffix, pixels, options)[1].tobytes().removesuffix(end))
 
-    def conclude(self, names: dict[Path, Path], failures: Sequence[str]) -> Written:
+    def write_mask(self, name: Path, mask: np.ndarray) -> None:
+        """Save a mask of 0 and 255 as PNG. libpng would take as long as a small network does."""
+        import imagecodecs  # Slow to import.
+
+        rows = np.pad(mask, ((0, 0), (1, 0)))  # Each starts with its filter, and 0 is none.
+        header = struct.pack(">IIBBBBB", mask.shape[1], mask.shape[0], 8, 0, 0, 0, 0)
+        data = bytes(imagecodecs.zlibng_encode(rows, level=2))  # type: ignore[arg-type]
+        self._store(name, _PNG_START + _chunk(b"IHDR", header) + _chunk(b"IDAT", data))
+
+    def _store(self, name: Path, body: bytes) -> None:
+        with atomic_write(self.path / name) as partial:
+            partial.write_bytes(body + self._ending(hashlib.sha256(body).hexdigest(), name.suffix))
+
+    @contextmanager
+    def writing(self, name: Path) -> Iterator[Path]:
+        """Yield the path to write a TIFF or an MP4 to. It gets its name if the block succeeds."""
+        with atomic_write(self.path / name) as partial:
+            yield partial
+            ending = self._ending(_digest(partial, partial.stat().st_size), name.suffix)
+            with partial.open("ab") as file:
+                file.write(ending)
+
+    def conclude(
+        self, names: dict[Path, Path], failures: Sequence[str], videos: int = 0
+    ) -> Written:
         if failures:
             raise UserError(
-                f"{len(failures):,} of {len(names):,} photos could not be read. Any others have "
-                f"their masks in {self.path}.\n  " + "\n  ".join(failures)
+                f"{len(failures):,} of {len(names) + videos:,} {'files' if videos else 'photos'} "
+                f"could not be read. Any others have their masks in {self.path}.\n  "
+                + "\n  ".join(failures)
             )
         masks = {photo: self.path / name for photo, name in names.items()}
         # Not at any depth, because the folder may be the user's home.
@@ -112,7 +166,7 @@ class OutputFolder:
         files, out = list_files(folder), self.path.resolve()
         if out.is_relative_to(folder.resolve()):  # Our earlier masks are not photos.
             nested = folder / out.relative_to(folder.resolve())
-            for photo in filter(is_image, files):
+            for photo in filter(self._takes, files):
                 if photo.is_relative_to(nested) and not self._wrote(photo):
                     raise UserError(
                         f"--out {self.path} holds photos or masks of yours, such as {photo.name}, "
@@ -120,8 +174,8 @@ class OutputFolder:
                     )
             files = [path for path in files if not path.is_relative_to(nested)]
         originals, embedded = converted_originals(files), embedded_photos(files)
-        photos = [p for p in files if (is_image(p) and p not in originals) or p in embedded]
-        others = [path for path in files if not is_image(path) and path not in embedded]
+        photos = [p for p in files if (self._takes(p) and p not in originals) or p in embedded]
+        others = [path for path in files if not self._takes(path) and path not in embedded]
         for why, skipped in (("as no photos", others), ("for their JPEG", sorted(originals))):
             if skipped:
                 listed = "".join(f"\n  {path}" for path in skipped)
@@ -130,15 +184,37 @@ class OutputFolder:
             raise UserError(f"{folder} holds no photos ({FORMAT_NAMES}).")
         return photos
 
-    def _wrote(self, path: Path) -> bool:
-        data = path.read_bytes() if path.is_file() else b""
-        body = data[: -len(self._ending(b"", path.suffix))]
-        return data == body + self._ending(body, path.suffix)
+    def _takes(self, path: Path) -> bool:
+        return is_image(path) or (self.takes_videos and is_video(path))
 
-    def _ending(self, body: bytes, suffix: str) -> bytes:
-        """The comment, as a PNG text chunk or a JPEG segment, and the format's end marker."""
-        comment = f"segfront {self.command} {hashlib.sha256(body).hexdigest()[:32]}".encode()
+    def _wrote(self, path: Path) -> bool:
+        length = len(self._ending("0" * 64, path.suffix))
+        if not path.is_file() or (body := path.stat().st_size - length) < 0:
+            return False
+        with path.open("rb") as file:
+            file.seek(body)
+            return file.read() == self._ending(_digest(path, body), path.suffix)
+
+    def _ending(self, digest: str, suffix: str) -> bytes:
+        """The comment in the form that readers of the format pass over, and its end marker."""
+        comment = f"segfront {self.command} {digest[:32]}".encode()
+        if suffix == ".tif":
+            return comment
+        if suffix == ".mp4":
+            return (len(comment) + 8).to_bytes(4) + b"free" + comment
         if suffix != ".png":
             return b"\xff\xfe" + (len(comment) + 2).to_bytes(2) + comment + _JPEG_END
-        chunk = b"tEXtSoftware\0" + comment
-        return (len(chunk) - 4).to_bytes(4) + chunk + zlib.crc32(chunk).to_bytes(4) + _PNG_END
+        return _chunk(b"tEXt", b"Software\0" + comment) + _PNG_END
+
+
+def _chunk(kind: bytes, data: bytes) -> bytes:
+    return len(data).to_bytes(4) + kind + data + zlib.crc32(kind + data).to_bytes(4)
+
+
+def _digest(path: Path, length: int) -> str:
+    """Of the file's first `length` bytes."""
+    digest = hashlib.sha256()
+    with path.open("rb") as file:
+        for start in range(0, length, _READ_BYTES):
+            digest.update(file.read(min(_READ_BYTES, length - start)))
+    return digest.hexdigest()

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+import cv2
 import numpy as np
 import torch
 
@@ -121,17 +122,20 @@ class Predictor:
         outputs = []
         for size in self.sizes:
             own = [inputs[size] for inputs in photos]
-            pixels = np.stack(own) if len(own) > 1 else own[0][None]
-            with full_float32():
-                logits = photo_logits(
-                    self.module, self.card.architecture, pixels, self.device, self.tile
-                )
-            outputs.append(logits.cpu().numpy())
+            outputs.append(self.network(np.stack(own) if len(own) > 1 else own[0][None]))
         *smaller, total = outputs
         for scaled in smaller:
             total += [to_grid(logits, total.shape[1:]) for logits in scaled]
         total /= len(outputs)
         return list(total)
+
+    def network(self, pixels: np.ndarray) -> np.ndarray:
+        """Logits (N, H, W) for uint8 photos (N, H, W, 3) that are resized already."""
+        with full_float32():
+            logits = photo_logits(
+                self.module, self.card.architecture, pixels, self.device, self.tile
+            )
+        return logits.cpu().numpy()
 
     def decide(self, logits: np.ndarray) -> np.ndarray:
         """The mask for full-size logits: the threshold, then the clean-up."""
@@ -169,3 +173,7 @@ class Predictor:
 
 def sigmoid(logits: np.ndarray) -> np.ndarray:
     return torch.from_numpy(logits).sigmoid().numpy()
+
+
+def probability_bytes(logits: np.ndarray) -> np.ndarray:
+    return cv2.convertScaleAbs(sigmoid(logits), alpha=255)

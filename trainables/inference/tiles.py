@@ -52,17 +52,25 @@ def photo_logits(
         return padded_forward(module, architecture, images)[:, 0].float()
 
     fits = height * width <= (1.5 * tile) ** 2  # Tiles and their margins would save little.
-    # A model with a resolution sees its square whole, and an index needs the photo's histogram.
-    if fits or architecture.scale is None or not head.trains:
+    if fits or not can_be_tiled(architecture):
         return forward(pixels)
     logits = torch.zeros(count, height, width, device=device)
-    margin = max(MARGIN_CELLS * head.multiple, LEAST_MARGIN)
+    margin = margin_of(architecture)
     spans = (_spans(length, tile, margin, head.multiple) for length in (height, width))
     for rows, columns in product(*spans):
         weights = torch.outer(rows.weights, columns.weights).to(device)
         own = forward(pixels[:, rows.pixels, columns.pixels])
         logits[:, rows.pixels, columns.pixels].addcmul_(own, weights)
     return logits
+
+
+def can_be_tiled(architecture: Architecture) -> bool:
+    """A model with a resolution sees its square whole, and an index needs the photo's histogram."""
+    return architecture.scale is not None and head_of(architecture).trains
+
+
+def margin_of(architecture: Architecture) -> int:
+    return max(MARGIN_CELLS * head_of(architecture).multiple, LEAST_MARGIN)
 
 
 def padded_forward(module: nn.Module, architecture: Architecture, images: Tensor) -> Tensor:

@@ -7,6 +7,7 @@ import pytest
 from click.testing import CliRunner
 from PIL import Image
 
+from benchmarks.clips import write_video
 from benchmarks.synthetic_run import write_run
 from search.cli.main import main
 from search.results.folder import load_run
@@ -15,6 +16,7 @@ from trainables.data.demo import write_demo
 from trainables.inference.predictor import Predictor
 from trainables.metrics.scoring import Truth, mean_scores, score
 from trainables.metrics.thresholds import recall_curve
+from trainables.models.build import build_model
 from trainables.models.saved import ModelCard, save_model
 
 INDEX = Architecture("exg", resolution=64)
@@ -119,6 +121,10 @@ def test_a_run_without_its_data_still_predicts(run, tmp_path):
         (["--split", "test", "--scales", "big"], "not a list"),
         (["--split", "test", "--recall", 90], "not in the range"),
         (["nowhere"], "does not exist"),
+        (["--split", "test", "--zoom", 2], "would change nothing"),
+        (["--split", "test", "--smooth"], "is for videos"),
+        (["--split", "test", "--pixel-size", "1mm"], "are for --measure"),
+        (["--split", "test", "--measure", "--pixel-size", "3furlong"], "unknown unit"),
     ],
 )
 def test_a_mistake_gets_one_message_and_writes_nothing(run, tmp_path, arguments, message):
@@ -126,3 +132,39 @@ def test_a_mistake_gets_one_message_and_writes_nothing(run, tmp_path, arguments,
     assert result.exit_code == 2
     assert message in result.stderr
     assert not (tmp_path / "my masks").exists()
+
+
+def measured(*paths):
+    arguments = ["measure", *map(str, paths), "--pixel-size=2mm", "--format=json"]
+    return json.loads(CliRunner().invoke(main, arguments).stdout)
+
+
+def test_measuring_a_split_gives_measures_figures_and_their_errors(run, tmp_path):
+    result = predict(run, "--split", "test", "--measure", "--pixel-size=2mm", "--format=json")
+    rows, truths = json.loads(result.stdout), run.path / "data" / "masks"
+    for row, own in zip(rows, measured(tmp_path / "my masks"), strict=True):
+        (true,) = measured(truths / row["image"])
+        assert row == row | own
+        assert row["length_true"] == true["length"] > 0
+        assert row["area_error"] == pytest.approx(abs(own["area"] / true["area"] - 1))
+    (line,) = (line for line in result.stderr.splitlines() if line.startswith("area "))
+    assert f"{np.mean([row['area_error'] for row in rows]):.1%}" in line
+
+
+def test_a_video_of_another_camera_gets_a_notice_its_flicker_and_a_row_a_frame(
+    run, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("search.cli.predict._LINE_SECONDS", 0)
+    trial, twig = run.pick().trial_id, Architecture("twig", scale=0.5, depth=2, decoder_width=0.25)
+    card = ModelCard(twig, trial, threshold=0.01, photo_shape=(192, 192))
+    save_model(run.model_path(trial), build_model(twig, False).state_dict(), card)
+    photo = np.asarray(Image.open(min(run.path.glob("data/images/*"))))
+    video = write_video(tmp_path / "=flight.mp4", [photo] * 3)
+    result = predict(run, video, "--smooth", "--measure")
+    for said in ("give --zoom 2.", "Predicting: 2 of 3", "3 masks in", "% without smoothing"):
+        assert said in result.stderr
+    assert [line[:10] for line in result.stdout.splitlines()[2:]] == [
+        f"00000{number}.png" for number in range(3)
+    ]
+    zoomed = predict(run, video, "--zoom", 2).stderr
+    assert "at scale 1," in zoomed and "Warning" not in zoomed

@@ -50,8 +50,8 @@ def read_photo(path: Path, intensity: Ranges | None = _NO_RANGES) -> np.ndarray:
     A photo of more than 8 bits is scaled by `intensity` or, if that has no range for it, as if it
     were a whole data set. None stands for a run or a model of version 0.1, which stored none.
     """
-    raster = read_raster(path, pillow_only=intensity is None)
-    return apply_orientation(_rgb(raster, intensity), raster.turn)
+    raster = read_raster(path, pillow_only=intensity is None, wants_array=True)
+    return apply_orientation(rgb_of(raster, intensity), raster.turn)
 
 
 def read_preview(path: Path, intensity: Ranges = _NO_RANGES) -> Preview:
@@ -62,7 +62,7 @@ def read_preview(path: Path, intensity: Ranges = _NO_RANGES) -> Preview:
         unused = raster.pixels.shape[2] - raster.has_alpha - samples.shape[2]
         if samples.dtype != np.uint8:
             extent = extent_of(samples, _missing(raster, raster.pixels))
-    pixels = apply_orientation(_rgb(raster, {**ranges_of([extent]), **intensity}), raster.turn)
+    pixels = apply_orientation(rgb_of(raster, {**ranges_of([extent]), **intensity}), raster.turn)
     size = raster.size[::-1] if raster.turn >= 5 else raster.size
     return Preview(Pyramid(pixels), size, raster.turn, extent, unused)
 
@@ -78,17 +78,17 @@ def ranges_beyond(intensity: Ranges, photos: Sequence[Path]) -> Ranges:
     return ranges_of(extents)
 
 
-def _rgb(raster: Raster, intensity: Ranges | None) -> np.ndarray:
+def rgb_of(raster: Raster, intensity: Ranges | None) -> np.ndarray:
     image = raster.pixels
     if isinstance(image, Image.Image):
         if image.mode == "P":  # By way of RGBA, or Pillow warns about transparent entries.
             image = image.convert("RGBA")
         return np.asarray(image if image.mode == "RGB" else image.convert("RGB"))
     samples, missing = _shown_bands(image, raster.has_alpha), None
-    if intensity is None:
-        levels = guessed_eight_bits(samples)
-    elif samples.dtype == np.uint8:
+    if samples.dtype == np.uint8:
         levels = eight_bits(samples, 0, raster.white) if raster.white else samples
+    elif intensity is None:
+        levels = guessed_eight_bits(samples)
     else:
         kind, missing = kind_of(samples.dtype), _missing(raster, image)
         if kind not in intensity:

@@ -1,6 +1,7 @@
 """Decoding any image file, photo or mask, without losing a bit of its depth."""
 
 import math
+import os
 from collections.abc import Iterable
 from pathlib import Path
 from typing import IO
@@ -15,11 +16,14 @@ from trainables.data.photos.tiff import Raster, is_tiff, read_tiff, tiff_header
 _JPEG = ("JPEG", "MPO")
 
 
-def read_raster(path: Path, draft_side: int | None = None, pillow_only: bool = False) -> Raster:
+def read_raster(
+    path: Path, draft_side: int | None = None, pillow_only: bool = False, wants_array: bool = False
+) -> Raster:
     """A large JPEG may be halved down to `draft_side`, which is much faster to decode.
 
     `pillow_only` decodes as version 0.1 did, for its runs: deep colour loses its low byte, and a
-    TIFF's tags play no part.
+    TIFF's tags play no part. With `wants_array`, a colour JPEG is decoded straight into an array.
+    The pixels are Pillow's, in half the time.
     """
     with open_bytes(path) as file:
         if not pillow_only and is_tiff(file):
@@ -28,6 +32,8 @@ def read_raster(path: Path, draft_side: int | None = None, pillow_only: bool = F
         size = image.height, image.width
         if draft_side and image.format in _JPEG:
             image.draft(None, (draft_side, draft_side))
+        elif wants_array and image.format in _JPEG and image.mode == "RGB" and _ends_whole(file):
+            return Raster(_colour_jpeg(file), size, orientation_of(image), lossy=True)
         if not pillow_only and _is_deep_colour(image):
             pixels = _deep_colour(file, path)
             return Raster(pixels, size, orientation_of(image), has_alpha=pixels.shape[2] == 4)
@@ -66,6 +72,19 @@ def median_shape(shapes: Iterable[tuple[int, int]]) -> tuple[int, int]:
     """The median by area."""
     ordered = sorted(shapes, key=math.prod)
     return ordered[len(ordered) // 2]
+
+
+def _ends_whole(file: IO[bytes]) -> bool:
+    """Of the two decoders, only Pillow tells a file that is cut off from one with a trailer."""
+    file.seek(-2, os.SEEK_END)
+    return file.read() == b"\xff\xd9"
+
+
+def _colour_jpeg(file: IO[bytes]) -> np.ndarray:
+    import imagecodecs  # Slow to import.
+
+    file.seek(0)
+    return imagecodecs.jpeg8_decode(file.read(), outcolorspace="RGB")
 
 
 def _is_deep_colour(image: Image.Image) -> bool:

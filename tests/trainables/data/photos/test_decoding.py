@@ -140,3 +140,16 @@ def test_photos_of_phones_come_upright(tmp_path, suffix):
     path.write_bytes(path.read_bytes()[:-200])
     with pytest.raises(UserError, match=r"t5.* damaged"):
         read_photo(path)
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"subsampling": 0}, {"subsampling": 1, "progressive": True}, {"keep_rgb": True}]
+)
+def test_a_jpeg_has_pillows_pixels_with_or_without_a_trailer(tmp_path, options):
+    path = tmp_path / "a.jpg"
+    pixels = np.random.default_rng(0).integers(0, 256, (37, 53, 3), np.uint8)
+    Image.fromarray(pixels).save(path, **options)
+    expected = np.asarray(Image.open(path))
+    assert np.array_equal(read_photo(path), expected)
+    path.write_bytes(path.read_bytes() + b"a phone's trailer")
+    assert np.array_equal(read_photo(path), expected)

@@ -1,0 +1,143 @@
+"""Following the motion between frames, to average predictions over time and to measure flicker."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from trainables.data.photos.resize import grid_size, shrink
+from trainables.inference.predictor import sigmoid
+
+MEMORY = 0.85  # The weight of a frame, as a share of the next one's.
+_FLOW_SIDE, _LEAST_SIDE = 960, 64  # Motion is found in frames of this size at most, and at least.
+_SUREST = 1e-7
+_SAMPLE_STEP = 8
+_PATCH = (15, 15)
+# Mean differences over a patch, in grey levels. By so much the flow must explain it better than the
+# camera's motion does. And between these two, its past goes from trusted to forgotten.
+_CLEARLY_BETTER, _MISMATCH = 1.0, (6.0, 12.0)
+
+
+@dataclass(frozen=True)
+class Motion:
+    """For each pixel: its column and row in the frame before, and from 0 to 1 how sure that is."""
+
+    sources: np.ndarray
+    trust: np.ndarray
+
+    def carried(self, pixels: np.ndarray, method: int = cv2.INTER_LINEAR) -> np.ndarray:
+        """Pixels of the frame before, moved to where they are now."""
+        return _sampled(pixels, self.sources, method)
+
+
+class Tracker:
+    """The motion is the camera's, a homography, except where optical flow fits clearly better.
+
+    Flow (DIS: Kroeger et al., ECCV 2016) follows near branches, which pass faster than what lies
+    behind them. But alone it wanders by a pixel wherever there is little texture.
+    """
+
+    def __init__(self) -> None:
+        self._shape: tuple[int, ...] = ()
+
+    def _start(self, frame: np.ndarray) -> None:
+        self._shape = frame.shape[:2]
+        self._before = self._grey(frame)
+        self._grid, self._whole_grid = _grid(self._before.shape), _grid(self._shape)
+        self._flow = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_FAST)
+
+    def follow(self, frame: np.ndarray) -> Motion | None:
+        """None for the first frame, and for one of a new size."""
+        if frame.shape[:2] != self._shape:
+            self._start(frame)
+            return None
+        before, now = self._before, self._grey(frame)
+        self._before = now
+        sources = self._grid + self._flow.calc(now, before, None)  # type: ignore[call-overload]
+        mismatch = _mismatch(now, before, sources)
+        if (camera := self._camera(now, sources)) is not None:
+            own = _mismatch(now, before, camera)
+            fits = own < mismatch + _CLEARLY_BETTER
+            sources, mismatch = (
+                np.where(fits[..., None], camera, sources),
+                np.minimum(own, mismatch),
+            )
+        least, most = _MISMATCH
+        trust = ((most - mismatch) / (most - least)).clip(0, 1)
+        trust *= cv2.remap(np.ones_like(now), sources, None, cv2.INTER_NEAREST)
+        height, width = self._shape
+        steps = (sources - self._grid) * np.divide((width, height), now.shape[::-1], dtype="f4")
+        whole = self._whole_grid + cv2.resize(steps, (width, height))
+        return Motion(whole, cv2.resize(trust, (width, height)))
+
+    def _camera(self, now: np.ndarray, sources: np.ndarray) -> np.ndarray | None:
+        """The homography that fits the flow at the half of the places that has most texture."""
+        every = np.s_[_SAMPLE_STEP // 2 :: _SAMPLE_STEP, _SAMPLE_STEP // 2 :: _SAMPLE_STEP]
+        texture = cv2.cornerMinEigenVal(now, _SAMPLE_STEP)[every]
+        chosen = texture >= np.median(texture)
+        matrix, _ = cv2.findHomography(self._grid[every][chosen], sources[every][chosen], cv2.LMEDS)
+        return None if matrix is None else cv2.perspectiveTransform(self._grid, matrix)
+
+    def _grey(self, frame: np.ndarray) -> np.ndarray:
+        size = (max(side, _LEAST_SIDE) for side in grid_size(self._shape, _FLOW_SIDE))
+        return shrink(cv2.cvtColor(frame, cv2.COLOR_RGB2GRAY), *size)
+
+
+class Smoother:
+    """A mean of the probabilities so far. Older frames count less, and mismatched ones nothing.
+
+    It looks only back, so a drone could do the same in flight.
+    """
+
+    def __init__(self, decide: Callable[[np.ndarray], np.ndarray]) -> None:
+        self._decide, self._tracker = decide, Tracker()
+        self._mean = self._weights = np.zeros(0, np.float32)
+        self.flicker, self.smoothed_flicker = Flicker(), Flicker()
+
+    def add(self, frame: np.ndarray, logits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The next frame's smoothed logits, and their mask."""
+        own = sigmoid(logits)  # Unlike a logit, one frame's probability cannot outweigh many.
+        if motion := self._tracker.follow(frame):
+            past = motion.carried(self._weights) * motion.trust * np.float32(MEMORY)
+            self._weights = past + 1
+            # Moved bilinearly again and again, a thin line would fade.
+            self._mean = (motion.carried(self._mean, cv2.INTER_CUBIC) * past + own) / self._weights
+        else:
+            self._mean, self._weights = own, np.ones_like(own)
+        mean = self._mean.clip(_SUREST, 1 - _SUREST)
+        mask = self._decide(smoothed := np.log(mean / (1 - mean)))
+        self.flicker.add(self._decide(logits), motion)
+        self.smoothed_flicker.add(mask, motion)
+        return smoothed, mask
+
+
+class Flicker:
+    """Of the pixels in a frame's mask or in the moved one before it, the share in one alone."""
+
+    def __init__(self) -> None:
+        self._before, self._changed, self._marked = np.zeros(0, bool), 0, 0
+
+    def add(self, mask: np.ndarray, motion: Motion | None) -> None:
+        if motion:
+            moved = motion.carried(self._before.view(np.uint8) * np.uint8(255)) > 127
+            seen = motion.trust > 0
+            self._changed += int(np.count_nonzero((mask ^ moved) & seen))
+            self._marked += int(np.count_nonzero((mask | moved) & seen))
+        self._before = mask
+
+    @property
+    def share(self) -> float | None:
+        return float(self._changed / self._marked) if self._marked else None
+
+
+def _grid(shape: tuple[int, ...]) -> np.ndarray:
+    return np.dstack(list(np.indices(shape, np.float32)[::-1]))
+
+
+def _sampled(pixels: np.ndarray, sources: np.ndarray, method: int = cv2.INTER_LINEAR) -> np.ndarray:
+    return cv2.remap(pixels, sources, None, method, borderMode=cv2.BORDER_REPLICATE)
+
+
+def _mismatch(now: np.ndarray, before: np.ndarray, sources: np.ndarray) -> np.ndarray:
+    return cv2.boxFilter(cv2.absdiff(now, _sampled(before, sources)), cv2.CV_32F, _PATCH)
