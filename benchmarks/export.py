@@ -15,18 +15,19 @@ import click
 import numpy as np
 import onnx
 import torch
+from scipy.special import expit
 from torch.nn import functional
 from torch.optim.swa_utils import update_bn
 
 from search import Run, load_model, load_run
 from search.cli.output import format_option, print_rows, say
+from search.report.pairs import read_pair
 from spaces.candidate import Architecture, resized_shape
 from spaces.catalog.compatibility import head_of, padded_shape
 from spaces.catalog.heads import HEADS
-from trainables.data.labels.detection import read_mask
-from trainables.data.labels.reading import MaskReading
 from trainables.data.photos.decoding import read_photo
 from trainables.data.photos.resize import Pyramid
+from trainables.inference.export.check import agreement
 from trainables.inference.export.graph import oldest_opset, traced
 from trainables.inference.export.latency import THREADS
 from trainables.inference.export.model import OnnxModel
@@ -37,7 +38,8 @@ from trainables.models.build import build_model
 from trainables.models.cost.flops import count
 from trainables.models.saved import ModelCard
 
-SCALE, CROP, BATCH, WIDTH = 0.3, 64, 4, 0.125
+SCALE, CROP, BATCH, WIDTH = 0.23, 64, 4, 0.125
+SHARE = 0.08  # Of foreground, about as in hrf. So short a training finds no threshold by itself.
 LARGE_SIDE, TOLERANCE = 224, 0.25
 FAMILIES = [
     Architecture("twig", resolution=256, depth=4),
@@ -81,23 +83,35 @@ def convolution_gflops(graph: bytes) -> float:
     )
 
 
-def compared(predictor: Predictor, photos: dict[str, list[np.ndarray]]) -> dict[str, Any]:
-    """The lowest IoU with `predict` on each set: of a plain file, and of --size with --uint8."""
-    row: dict[str, Any] = {}
+def compared(
+    predictor: Predictor, photos: dict[str, list[np.ndarray]], share: float | None = None
+) -> dict[str, Any]:
+    """A plain file's lowest IoU with `predict` on each set, and one with --size and --uint8.
+
+    With `share`, each threshold is such that this share of the photo is foreground.
+    """
+
+    def with_mask(photo: np.ndarray) -> tuple[Predictor, np.ndarray]:
+        logits, own = predictor.logits(photo), predictor
+        if share:  # The quantile can be an even background's logit, where the last bit decides.
+            own = own.tuned(threshold=expit(float(np.quantile(logits[::4, ::4], 1 - share)) - 1e-3))
+        return own, own.decide(logits)
+
+    def iou(photo: np.ndarray) -> float:
+        own, mask = with_mask(photo)
+        return agreement(mask, five_lines(plain.graph, photo) > own.threshold) or 0.0
+
     small = min((own[0] for own in photos.values()), key=np.size)
     plain = OnnxModel.convert(predictor, Form(small.shape[:2]), small)
-    for name, own in photos.items():
-        masks = list(map(predictor.mask, own))
-        found = (five_lines(plain.graph, photo) > predictor.threshold for photo in own)
-        fixed = OnnxModel.convert(predictor, Form(own[0].shape[:2], True, uint8=True), own[0])
-        row[name] = min(map(_iou, masks, found))
-        row[f"{name}_uint8"] = _iou(masks[0], fixed.mask(own[0]))
+    fixed = OnnxModel.convert(with_mask(small)[0], Form(small.shape[:2], True, uint8=True), small)
+    row: dict[str, Any] = {name: min(map(iou, own)) for name, own in photos.items()}
+    row["uint8"] = fixed.iou_with_predict(small)
     stated = count(fixed.architecture, fixed.form.shape).gflops
     return row | {"gflops": stated, "in_convolutions": convolution_gflops(fixed.graph) / stated}
 
 
 def briefly_trained(architecture: Architecture, runs: Sequence[Run], steps: int) -> Predictor:
-    """On crops of all the runs' photos, at the threshold that finds the true share of pixels."""
+    """On crops of all the runs' photos."""
     torch.manual_seed(0)
     module, random = build_model(architecture, pretrained=False), np.random.default_rng(0)
     pairs = [pair for run in runs for pair in _resized_pairs(run, architecture)]
@@ -116,7 +130,7 @@ def briefly_trained(architecture: Architecture, runs: Sequence[Run], steps: int)
         # A large backbone keeps its first weights, since a step of it would take seconds.
         for parameter in module.encoder.parameters() if is_large else ():
             parameter.requires_grad = False
-        optimiser = torch.optim.Adam(module.parameters(), 3e-3)
+        optimiser = torch.optim.Adam(module.parameters(), 3e-3, fused=True)
         for _ in range(steps // 10 if is_large else steps):
             batch = crops()
             optimiser.zero_grad()
@@ -124,34 +138,21 @@ def briefly_trained(architecture: Architecture, runs: Sequence[Run], steps: int)
                 module(batch[:, :3]), batch[:, 3:]
             ).backward()
             optimiser.step()
-        update_bn((crops()[:, :3] for _ in range(1 if is_large else 8)), module)
-    card = ModelCard(architecture, 0)
-    predictor = Predictor(module.eval(), card, 0.5, (architecture.size,)).to("cpu")
-    shares = [
-        np.quantile(predictor.forward([{architecture.size: pair[..., :3].copy()}])[0], 1 - share)
-        for pair in pairs[:: len(pairs) // len(runs)]
-        for share in [pair[..., 3].mean() / 255]
-    ]
-    return predictor.tuned(threshold=1 / (1 + math.exp(-min(shares))))
+        update_bn((crops()[:, :3] for _ in range(1 if is_large else 4)), module)
+    return Predictor(module.eval(), ModelCard(architecture, 0), 0.5, (architecture.size,)).to("cpu")
 
 
 def _resized_pairs(run: Run, architecture: Architecture) -> Iterator[np.ndarray]:
     """Two training photos, each with its mask as a fourth channel."""
-    reading = MaskReading.from_dict(run.info["data"]["reading"])
     for row in [row for row in run.pairs() if row["split"] == "train"][:2]:
-        mask = read_mask(Path(row["mask"]), reading)[0] * np.uint8(255)
-        photo = Pyramid(read_photo(Path(row["image"]))).photo(architecture.size)
-        yield np.dstack([photo, Pyramid(mask).coverage(architecture.size)])
+        photo, truth = read_pair(run, row)
+        mask = Pyramid(truth.foreground * np.uint8(255)).coverage(architecture.size)
+        yield np.dstack([Pyramid(photo).photo(architecture.size), mask])
 
 
 def _test_photos(runs: Sequence[Run], most: int) -> dict[str, list[np.ndarray]]:
     rows = {run.path.name: [row for row in run.pairs() if row["split"] == "test"] for run in runs}
     return {name: [read_photo(Path(r["image"])) for r in own[:most]] for name, own in rows.items()}
-
-
-def _iou(mask: np.ndarray, other: np.ndarray) -> float:
-    """Two empty masks would show nothing, so they give NaN."""
-    return float(np.sum(mask & other) / (np.sum(mask | other) or np.nan))
 
 
 def timed_ms(predictor: Predictor) -> float:
@@ -170,7 +171,7 @@ def main() -> None:
 
 @main.command()
 @click.argument("folders", metavar="RUN..", nargs=-1, required=True)
-@click.option("--steps", default=40, show_default=True)
+@click.option("--steps", default=20, show_default=True)
 @click.option("--only", multiple=True, help="A head or a backbone.")
 @photos_option
 @format_option
@@ -183,7 +184,7 @@ def families(
         row = {"head": architecture.head, "backbone": architecture.backbone}
         if not only or set(only) & set(row.values()):
             predictor = briefly_trained(architecture, runs, steps)
-            rows.append(row | {"size": architecture.size} | compared(predictor, pixels))
+            rows.append(row | {"size": architecture.size} | compared(predictor, pixels, SHARE))
             say(str(rows[-1]))
     print_rows(rows, output_format)
 

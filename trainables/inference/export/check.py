@@ -55,4 +55,4 @@ def check_conversion(
 def agreement(mask: np.ndarray, other: np.ndarray) -> float | None:
     """The IoU of two masks; None if both are empty."""
     union = np.count_nonzero(mask | other)
-    return np.count_nonzero(mask & other) / union if union else None
+    return float(np.count_nonzero(mask & other) / union) if union else None

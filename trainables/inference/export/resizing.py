@@ -1,12 +1,13 @@
 """The resizing of `Pyramid.photo` and `to_grid`, in operators that every ONNX runtime has.
 
 ONNX cannot average areas. So each output line gathers the few input lines that it covers, and
-weighs them. Lengths are tensors throughout, so that a trace holds for photos of any size.
+weighs them. It rounds where and as OpenCV does, since one level moves the edge of a faint stroke.
+Lengths are tensors throughout, so that a trace holds for photos of any size.
 A photo is read in bands, and a mask is written in bands, so that neither is ever whole in float32.
 """
 
-from collections.abc import Callable, Iterator
-from itertools import pairwise
+import math
+from collections.abc import Iterator
 from typing import NamedTuple, cast
 
 import torch
@@ -14,9 +15,7 @@ from torch import Tensor
 
 from spaces.candidate import Size
 
-_MOST_HALVINGS = 8
-# In levels, on average. OpenCV rounds bytes up when it halves, and cuts bits off when bilinear.
-_HALVING_BIAS, _BILINEAR_BIAS = 1 / 8, -1 / 8
+_MOST_HALVINGS = 7
 
 
 class Taps(NamedTuple):
@@ -39,19 +38,19 @@ class Taps(NamedTuple):
         return (Taps(lines[band], weights[band]) for band in range(count))
 
 
-def to_network(image: Tensor, size: Size, bands: int) -> Tensor:
-    """What the network sees, (1, 3, h, w), of uint8 (H, W, 3) or of float32 (1, 3, H, W)."""
-    if size == 1:
-        return image.permute(2, 0, 1)[None].float() / 255 if _is_bytes(image) else image
-    height, width = _sides(image)
+def to_network(image: Tensor, size: Size, bands: int, fixed: bool) -> Tensor:
+    """What the network sees, (1, 3, h, w), of uint8 (H, W, 3) or of float32 (1, 3, H, W).
+
+    With `fixed`, a trace need only hold for this photo's size.
+    """
     if isinstance(size, int):
-        return _to_square(_halved(image, size, bands), size).round()[None] / 255
+        return _to_square(_halved(image, size, bands, fixed), size)
     # In float64, to round as Python does.
-    high, wide = ((side.double() * size).round().float().clamp(min=1) for side in (height, width))
-    before, after = torch.stack([height, width]), torch.stack([high, wide])
-    bias = _BILINEAR_BIAS if size > 1 else _halving_bias(before, after)
-    rows, columns = _area(height, high), _area(width, wide)
-    return _resampled(image, rows, columns, bands, lambda x: (x + bias).round() / 255)
+    shape = torch.stack([(side.double() * size).round().float() for side in _sides(image)])
+    if size < 1:
+        return _shrunk(image, shape.clamp(min=1), bands)
+    planes = image.permute(2, 0, 1)[None].float() / 255 if _is_bytes(image) else image
+    return planes if size == 1 else _bilinear(planes, shape[0], shape[1])
 
 
 def to_mask(logits: Tensor, image: Tensor, level: float, bands: int) -> Tensor:
@@ -64,6 +63,88 @@ def to_mask(logits: Tensor, image: Tensor, level: float, bands: int) -> Tensor:
 
 def as_mask(logits: Tensor, level: float) -> Tensor:
     return ((logits > level).float() * 255).byte()
+
+
+def _shrunk(image: Tensor, shape: Tensor, bands: int) -> Tensor:
+    """By area averaging. OpenCV rounds a half up where it halves, and otherwise to even."""
+    height, width = _sides(image)
+    is_halved = ((torch.stack([height, width]) - 2 * shape).abs().sum() < 1).float()
+    return _resampled(image, _area(height, shape[0]), _area(width, shape[1]), bands, is_halved / 8)
+
+
+def _halved(image: Tensor, side: int, bands: int, fixed: bool) -> Tensor:
+    """`Pyramid.at_least(side)`. For any size, it makes every level and keeps one."""
+    shape = torch.stack(_sides(image))
+    factors = 2.0 ** torch.arange(1, _MOST_HALVINGS + 1).float()
+    needed = (factors * side < shape.min() + 1).float().sum()
+    # The first level is the photo itself, if that is small.
+    shapes = [(shape / (1 + needed.clamp(max=1))).floor()]
+    levels = [_shrunk(image, shapes[0], bands)]
+    for _ in range(1, int(needed) if fixed else _MOST_HALVINGS):
+        shapes.append((shapes[-1] / 2).floor().clamp(min=1))
+        levels.append(_shrunk(levels[-1], shapes[-1], math.ceil(bands / 4 ** len(levels))))
+    if fixed:
+        return levels[-1]
+    place = (needed - 1).clamp(min=0).long()
+    high, wide = (_as_int(torch.stack(shapes)[place][axis]) for axis in (0, 1))
+    kept = [level[:, :, : high * (place == own).long()] for own, level in enumerate(levels)]
+    return torch.cat([level.flatten() for level in kept]).reshape(1, 3, high, wide)
+
+
+def _to_square(level: Tensor, side: int) -> Tensor:
+    """The rest of `Pyramid.photo`: a blur, or area averaging if it is far, then bilinear."""
+    count, sides = torch.tensor(float(side)), _sides(level)
+    is_far = (torch.max(*sides) > 3 * side - 1).float()
+
+    def along(length: Tensor) -> Taps:
+        ratio, last = (length / count).clamp(min=1), length - 1
+        area = _area(length, length - is_far * (length - count).clamp(min=0))
+        # The blur mirrors the ends, and its weights are in steps of 1/256.
+        outer = ((1 - is_far) * (ratio * ratio - 1) / 24 * 256).round() / 256
+        near = area.lines[:, :1].float() + torch.tensor([-1.0, 1.0])
+        near = (last - (last - near.abs()).abs()).clamp(min=0)
+        weights = [area.weights * (1 - 2 * outer), torch.ones_like(near) * outer]
+        return Taps(torch.cat([area.lines, near.long()], 1), torch.cat(weights, 1))
+
+    half_up = (1 - is_far) / 8192
+    return _bilinear(_resampled(level, along(sides[0]), along(sides[1]), 1, half_up), count, count)
+
+
+def _resampled(image: Tensor, rows: Taps, columns: Taps, bands: int, bias: Tensor) -> Tensor:
+    """(1, 3, h, w) from 0 to 1, rounded to whole levels after `bias` is added to them."""
+    width, high, wide = _as_int(_sides(image)[1]), rows.lines.shape[0], columns.lines.shape[0]
+    source, parts = image.flatten(1) if _is_bytes(image) else image.squeeze(0), []
+    for band in rows.bands(bands):
+        lines = band(source) if _is_bytes(image) else band(source).flatten(0, 1)
+        # Gathering is fast only for whole rows in memory, so the columns are turned into rows.
+        x = columns(lines.t().reshape(width, -1))
+        if not _is_bytes(image):  # Dividing by 255 was inexact, and a half must stay a half.
+            x = (x * (255 * 4096)).round() / 4096
+        parts.append(((x + bias).round() / 255).t().reshape(1, 3, -1, wide))
+    return torch.cat(parts, 2)[:, :, :high]
+
+
+def _bilinear(planes: Tensor, high: Tensor, wide: Tensor) -> Tensor:
+    """In OpenCV's fixed point for bytes: weights of 11 bits, and 2 bits kept of each product."""
+    height, width = _sides(planes)
+    rows, columns = _box(height, high, 1), _box(width, wide, 1)
+    columns = Taps(columns.lines, (columns.weights * 2048).round() / 16)
+    x = columns((planes.squeeze(0) * 255).round().transpose(1, 2)).floor().transpose(1, 2)
+    products = x[:, rows.lines] * ((rows.weights * 2048).round() / 65536)[:, :, None]
+    return ((products.floor().sum(2) + 2) / 4).floor()[None] / 255
+
+
+def _area(length: Tensor, count: Tensor) -> Taps:
+    return _box(length, count, length / count)
+
+
+def _box(length: Tensor, count: Tensor, width: Tensor | int) -> Taps:
+    """Each of `count` lines averages `width` of the input. A width of 1 is bilinear resizing."""
+    start = (_up_to(count)[:, None] + 0.5) * (length / count) - width / 2
+    first, end = start.floor(), start + width
+    lines = first + _up_to((end.ceil() - first).max())
+    weights = (torch.min(lines + 1, end) - torch.max(lines, start)).clamp(min=0) / width
+    return Taps(torch.min(lines.clamp(min=0), length - 1).long(), weights)
 
 
 def _is_bytes(image: Tensor) -> bool:
@@ -87,85 +168,3 @@ def _as_int(length: Tensor) -> int:
 
 def _up_to(count: Tensor) -> Tensor:
     return torch.arange(_as_int(count)).float()
-
-
-def _box(length: Tensor, count: Tensor, width: Tensor | int) -> Taps:
-    """Each of `count` lines averages `width` of the input. A width of 1 is bilinear resizing."""
-    start = (_up_to(count)[:, None] + 0.5) * (length / count) - width / 2
-    first, end = start.floor(), start + width
-    lines = first + _up_to((end.ceil() - first).max())
-    return Taps(torch.min(lines.clamp(min=0), length - 1).long(), _overlap(lines, start, width))
-
-
-def _overlap(lines: Tensor, start: Tensor, width: Tensor | int) -> Tensor:
-    """Each line's share of the stretch from `start`."""
-    return (torch.min(lines + 1, start + width) - torch.max(lines, start)).clamp(min=0) / width
-
-
-def _area(length: Tensor, count: Tensor) -> Taps:
-    """Area averaging, or bilinear resizing where the axis grows."""
-    return _box(length, count, (length / count).clamp(min=1))
-
-
-def _resampled(
-    image: Tensor, rows: Taps, columns: Taps, bands: int, finish: Callable[[Tensor], Tensor]
-) -> Tensor:
-    """(1, 3, h, w). `finish` gets each band's levels, from 0 to 255, while in the cache."""
-    width, high, wide = _as_int(_sides(image)[1]), rows.lines.shape[0], columns.lines.shape[0]
-    source, parts = image.flatten(1) if _is_bytes(image) else image.squeeze(0), []
-    for band in rows.bands(bands):
-        lines = band(source) if _is_bytes(image) else band(source).flatten(0, 1) * 255
-        # Gathering is fast only for whole rows in memory, so the columns are turned into rows.
-        narrowed = columns(lines.t().reshape(width, -1))
-        parts.append(finish(narrowed).t().reshape(1, 3, -1, wide))
-    return torch.cat(parts, 2)[:, :, :high]
-
-
-def _halved(image: Tensor, side: int, bands: int) -> Tensor:
-    """`Pyramid.at_least(side)`, in one pass over the photo."""
-    levels, bias = [torch.stack(_sides(image))], torch.zeros(())
-    for _ in range(_MOST_HALVINGS):
-        last = levels[-1]
-        levels.append((last / (1 + (last.min() >= 2 * side).float())).floor())
-        bias = bias + _halving_bias(last, levels[-1])
-    rows, columns = (_in_turn([level[axis] for level in levels]) for axis in (0, 1))
-    return _resampled(image, rows, columns, bands, lambda x: (x + bias).round()).squeeze(0)
-
-
-def _halving_bias(before: Tensor, after: Tensor) -> Tensor:
-    return ((before - 2 * after).abs().sum() < 1).float() * _HALVING_BIAS
-
-
-def _in_turn(lengths: list[Tensor]) -> Taps:
-    """Area averaging from each length to the next, traced back from the last to the first."""
-    lines = first = _up_to(lengths[-1])[:, None]
-    end, weights = first + 1, torch.ones_like(first)
-    for short, long in pairwise(reversed(lengths)):
-        ratio = long / short
-        starts = (lines * ratio)[:, :, None]
-        first, end = (first * ratio).floor(), (end * ratio).ceil()
-        lines = first + _up_to((end - first).max())
-        weights = (weights[:, None] @ _overlap(lines[:, None], starts, ratio)).flatten(1)
-    return Taps(torch.min(lines, lengths[0] - 1).long(), weights)
-
-
-def _to_square(level: Tensor, side: int) -> Tensor:
-    """The rest of `Pyramid.photo`: a blur and a bilinear resize, or area averaging if it is far."""
-    count, sides = torch.tensor(float(side)), [_length(own) for own in level.shape[1:]]
-    is_far = (torch.max(*sides) >= 3 * side).float()
-    ratios = [(length / count).clamp(min=1) for length in sides]
-    for length, ratio in zip(sides, ratios, strict=True):
-        level = _blur(length, (1 - is_far) * (ratio * ratio - 1) / 24)(level).transpose(1, 2)
-    level = level.round()
-    for length, ratio in zip(sides, ratios, strict=True):
-        level = _box(length, count, 1 + is_far * (ratio - 1))(level).transpose(1, 2)
-    return level + (1 - is_far) * _BILINEAR_BIAS
-
-
-def _blur(length: Tensor, outer: Tensor) -> Taps:
-    """Three taps, mirrored at the ends. For bytes, OpenCV's weights are in steps of 1/256."""
-    near = _up_to(length)[:, None] + torch.tensor([-1, 0, 1.0])
-    last = length - 1
-    lines = (last - (last - near.abs()).abs()).clamp(min=0)
-    weights = (outer * 256).round() / 256 * torch.tensor([[1, -2, 1.0]]) + torch.tensor([0, 1, 0.0])
-    return Taps(lines.long(), weights)

@@ -65,7 +65,7 @@ class WholePhoto(nn.Module):
         (self.size,), self.level, self.form = predictor.sizes, logit(predictor.threshold), form
 
     def forward(self, image: Tensor) -> tuple[Tensor, ...]:
-        seen = to_network(image, self.size, self.form.bands)
+        seen = to_network(image, self.size, self.form.bands, self.form.fixed)
         logits = padded_forward(self.network, self.architecture, seen)
         if self.form.uint8 and self.size == 1:
             return as_mask(logits.flatten(0, 2), self.level), seen

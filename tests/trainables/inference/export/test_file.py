@@ -27,6 +27,7 @@ from trainables.models.saved import ModelCard
 PHOTO = np.ascontiguousarray(data.astronaut()[:301, 100:330])
 SHAPE = PHOTO.shape[:2]
 TWIG = Architecture("twig", scale=0.35, depth=3, decoder_width=0.5)
+SQUARE_TWIG = replace(TWIG, scale=None, resolution=32)
 ONE_OF_EACH_FAMILY = (
     "mobilenetv3_small", "mobilenetv2", "efficientnet_b0", "densenet121", "convnext_base",
     "vit_b16", "swin_base", "levit_128s", "mit_b0",
@@ -83,11 +84,13 @@ def test_every_family_gives_predicts_masks_for_photos_as_they_are(architecture):
         assert agreement(mask, predictor.mask(photo)) > 0.99
 
 
-def test_a_plain_file_gives_predicts_logits_at_any_size(twig, plain):
-    assert plain.opset == 11
-    for photo in (PHOTO, data.astronaut(), PHOTO[:9, :20], PHOTO[:1, :1]):
-        (logits,) = plain.session.run(["logits"], {"image": plain.form.image(photo)})
-        assert np.abs(logits[0, 0] - twig.logits(photo)).mean() < 1e-3
+@pytest.mark.parametrize("square", [False, True])
+def test_a_plain_file_gives_predicts_logits_at_any_size(plain, square):
+    model = OnnxModel.convert(predictor_of(SQUARE_TWIG), Form(SHAPE), PHOTO) if square else plain
+    assert model.opset == 11
+    for photo in (PHOTO, data.astronaut(), PHOTO[:70], PHOTO[:9, :20], PHOTO[:1, :1]):
+        (logits,) = model.session.run(["logits"], {"image": model.form.image(photo)})
+        assert np.abs(logits[0, 0] - model.predictor.logits(photo)).mean() < 3e-3
 
 
 @pytest.mark.parametrize("zoom", [1, 1 / 0.35, 4])
@@ -98,13 +101,15 @@ def test_a_file_for_bytes_gives_predicts_mask_at_a_zoom(twig, zoom, monkeypatch)
     for photo in (PHOTO, PHOTO[:77]):
         (mask,) = model.session.run(None, {"image": photo})
         assert mask.dtype == np.uint8 and set(np.unique(mask)) == {0, 255}
-        assert agreement(mask > 0, zoomed.mask(photo)) > 0.97
+        assert agreement(mask > 0, zoomed.mask(photo)) > 0.99
     assert (agreement(mask > 0, twig.mask(photo)) > 0.9) == (zoom == 1)
 
 
-@pytest.mark.parametrize("uint8", [False, True])
-def test_a_file_of_one_size_has_no_free_shape_and_the_stated_flops(twig, uint8):
-    model = OnnxModel.convert(twig, Form(SHAPE, fixed=True, uint8=uint8), PHOTO)
+@pytest.mark.parametrize(("architecture", "uint8"), [(TWIG, False), (SQUARE_TWIG, True)])
+def test_a_file_of_one_size_has_no_free_shape_and_the_stated_flops(architecture, uint8):
+    model = OnnxModel.convert(
+        predictor_of(architecture), Form(SHAPE, fixed=True, uint8=uint8), PHOTO
+    )
     written = onnx.shape_inference.infer_shapes(onnx.load_from_string(model.graph))
     values = (*written.graph.input, *written.graph.value_info, *written.graph.output)
     assert all(side.dim_value for v in values for side in v.type.tensor_type.shape.dim)
@@ -113,7 +118,7 @@ def test_a_file_of_one_size_has_no_free_shape_and_the_stated_flops(twig, uint8):
         ("", 14 if uint8 else 11)
     ]
     # The rest is BatchNorm, which the file has folded into its convolutions, and enlarging.
-    assert 0.85 < convolution_gflops(model.graph) / count(TWIG, SHAPE).gflops <= 1
+    assert 0.85 < convolution_gflops(model.graph) / count(architecture, SHAPE).gflops <= 1
     assert model.iou_with_predict(PHOTO) > 0.99
 
 

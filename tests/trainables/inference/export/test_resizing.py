@@ -1,8 +1,9 @@
 """The graph's resizing against OpenCV's, which validation and `predict` use."""
 
 import numpy as np
+import pytest
 import torch
-from hypothesis import example, given, settings
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from skimage import data
 
@@ -14,20 +15,18 @@ PHOTO = data.astronaut()
 SIDES, BANDS = st.integers(1, 400), st.integers(1, 5)
 
 
-@settings(max_examples=80, deadline=None, derandomize=True)
-@given(SIDES, SIDES, st.sampled_from([32, 96]) | st.floats(0.05, 2), st.booleans(), BANDS)
-@example(400, 300, 0.5, True, 3)
-@example(138, 279, 32, True, 2)
-@example(384, 256, 32, False, 1)
-def test_the_network_sees_a_photo_as_in_validation(height, width, size, uint8, bands):
-    photo = np.ascontiguousarray(PHOTO[100 : 100 + height, 100 : 100 + width])
-    image = torch.tensor(Form((height, width), uint8=uint8).image(photo))
-    seen = to_network(image, size, bands)[0].permute(1, 2, 0).numpy() * 255
-    expected = Pyramid(photo).photo(size)
-    assert seen.shape == expected.shape
-    # On the way to a square, the graph rounds once where OpenCV does after each halving.
-    assert np.abs(seen - expected).max() < (2.01 if isinstance(size, int) else 1.01)
-    assert expected.size < 1000 or abs((seen - expected).mean()) < 0.3
+@pytest.mark.parametrize("size", [32, 96, 0.1, 0.25, 0.37, 0.5, 1.0, 1.4])
+def test_the_network_sees_a_photo_as_in_validation(size):
+    random, shares = np.random.default_rng(0), []
+    for shape in [(384, 256), (138, 279), (1, 50), *random.integers(1, 400, (9, 2)).tolist()]:
+        photo = np.ascontiguousarray(PHOTO[100 : 100 + shape[0], 100 : 100 + shape[1]])
+        uint8, fixed, bands = random.integers([2, 2, 5]).tolist()
+        image = torch.tensor(Form(shape, uint8=uint8).image(photo))
+        seen = to_network(image, size, bands + 1, fixed)[0].permute(1, 2, 0).numpy() * 255
+        expected = Pyramid(photo).photo(size)
+        assert seen.shape == expected.shape and np.abs(seen - expected).max() < 1.01
+        shares.append(np.mean(seen.round() != expected))
+    assert np.mean(shares) < 0.01
 
 
 @settings(max_examples=30, deadline=None, derandomize=True)
