@@ -4,13 +4,16 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
+import pyarrow as pa
 
+from search.results.baselines import Row
 from search.results.columns import completed, numbers
 from search.results.folder import Run
 from search.results.naming import counted, listed, score_text, title
 
 # A front must close this share of the gap between the best baseline's IoU and 1.
 LEAST_GAIN = 0.1
+LEAST_KEPT = 0.7  # Of the validation IoU, on the test photos.
 POOR_IOU, GOOD_IOU = 0.25, 0.7
 FEW_PHOTOS, FEW_TRIALS = 20, 12
 
@@ -47,6 +50,7 @@ def concerns_of(run: Run) -> list[Concern]:
         return float(np.nanmax(numbers(done, f"{run.judged_on}_{metric}"), initial=0))
 
     found = list(_weak_front(run, best("iou")))
+    found += _weak_on_test(done)
     for goal in run.quality_objectives():
         defined = done[f"{run.judged_on}_{goal.name}"].null_count < len(done)
         if goal.maximise and defined and _is_zero(numbers(done, f"{run.judged_on}_{goal.name}")):
@@ -63,14 +67,18 @@ def baseline_summary(run: Run) -> str:
     return f"Baselines, by {column}: {', '.join(scores)}." if scores else ""
 
 
+def best_baseline(run: Run) -> Row | None:
+    """By IoU, which the cheap ones are tuned for."""
+    return max(run.baseline_rows(), key=lambda row: row[f"{run.judged_on}_iou"] or 0, default=None)
+
+
 def _is_zero(scores: np.ndarray) -> bool:
     return score_text(float(np.nanmax(np.abs(scores)))) == score_text(0)
 
 
 def _weak_front(run: Run, best: float) -> Iterator[Concern]:
-    column = f"{run.judged_on}_iou"
-    rival = max(run.baseline_rows(), key=lambda row: row[column] or 0, default=None)
-    theirs = (rival and rival[column]) or 0
+    rival = best_baseline(run)
+    theirs = (rival and rival[f"{run.judged_on}_iou"]) or 0
     if rival and best - theirs < LEAST_GAIN * (1 - theirs):
         verb = "No model beats" if best <= theirs else "The models hardly beat"
         finding = (
@@ -88,6 +96,18 @@ def _weak_front(run: Run, best: float) -> Iterator[Concern]:
     elif best < POOR_IOU:
         finding = f"The best model's IoU is only {score_text(best)}: its masks are mostly wrong."
         yield Concern(finding, *_remedies(run))
+
+
+def _weak_on_test(done: pa.Table) -> Iterator[Concern]:
+    val, test = (numbers(done, f"{part}_iou") for part in ("val", "test"))
+    best = np.nan_to_num(val).argmax()
+    if val[best] >= POOR_IOU and test[best] < LEAST_KEPT * val[best]:
+        yield Concern(
+            f"The best model's IoU is {score_text(val[best])} on the validation photos, but only "
+            f"{score_text(test[best])} on the test photos.",
+            "the two sets of photos differ, or one of them is too small to be typical",
+            "expect the test score in use, and train on more photos like the test photos",
+        )
 
 
 def _remedies(run: Run) -> tuple[str, str]:

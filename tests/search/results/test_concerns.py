@@ -23,12 +23,17 @@ def beside(folder, baseline, **scores):
     ],
 )
 def test_a_weak_front_is_called_so_with_a_cause(tmp_path, baseline, model, finding, cause):
-    (concern,) = concerns_of(beside(tmp_path, baseline, val_iou=model))
+    (concern,) = concerns_of(beside(tmp_path, baseline, val_iou=model, test_iou=model))
     assert finding in concern.finding and cause in concern.cause
 
 
 def test_a_front_well_above_its_baselines_raises_no_concern(tmp_path):
     assert concerns_of(beside(tmp_path, 0.3, val_iou=0.6, val_ts_iou=None)) == []
+
+
+def test_a_test_score_far_below_the_validation_score_is_pointed_out(tmp_path):
+    (concern,) = concerns_of(beside(tmp_path, 0.3, val_iou=0.87, test_iou=0.35))
+    assert "0.870 on the validation photos, but only 0.350" in concern.finding
 
 
 @pytest.mark.parametrize("command", ["front", "pick"])
