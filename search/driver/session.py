@@ -44,7 +44,7 @@ logger = logging.getLogger(__name__)
 StandIn = Callable[[Task, Rung], RungResult]
 RESUME = "Everything that was saved is kept; the same command resumes the run."
 BASELINE_SHARE = 0.1  # The most of the time left that the baselines may take.
-WRITING_SECONDS = 3  # What the report needs besides its pictures.
+WRITING_SECONDS = 3  # What the report and the exit need after the pictures.
 
 
 def run(

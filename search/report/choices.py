@@ -19,7 +19,7 @@ from search.results.naming import backbone_title, head_title, plain
 from search.results.objectives import Objective
 
 FEWEST_TRIALS, FEWEST_FOR_TREND = 12, 6
-TRIALS_A_TERM = 3  # With fewer, finding no effect says nothing.
+TRIALS_A_TERM = 3  # With fewer, neither an effect nor the lack of one says anything.
 LEAST_IMPORTANCE = 0.01
 MOST_NUMBERS = 6  # A numeric key with more values than this is cut into thirds.
 RIDGE = 1.0  # A value that was seen once is believed by half.
@@ -62,14 +62,19 @@ class Trend:
 
 def searched_keys(run: Run) -> list[str]:
     """The keys that took several values, without those that merely follow from the family."""
-    free = {key for own in run.families() for key in own if isinstance(own[key], list | dict)}
-    return [key for key in varying_keys(run.trials) if key in free | {"head", "backbone"}]
+    free = _free_keys(run)
+    return [key for key in varying_keys(run.trials) if key in free]
+
+
+def _free_keys(run: Run) -> list[str]:
+    free = (key for own in run.families() for key in own if isinstance(own[key], list | dict))
+    return ["head", "backbone", *(key for key in free if key in run.trials.column_names)]
 
 
 def untried(run: Run) -> dict[str, list[str]]:
     """For each key, the values that the space names and no trial has had."""
     lacking = {}
-    for key in ("head", "backbone", "resolution", "scale", *searched_keys(run)):
+    for key in (*_free_keys(run), "resolution", "scale"):
         values, tried = run.space_values().get(key, []), set(run.trials[key].to_pylist()) - {None}
         # A key that no trial has at all belongs to a head that was not tried, or to none.
         if (tried or key == "head") and (own := [v for v in values if v not in {*tried, "none"}]):
@@ -129,6 +134,8 @@ def weigh_choices(
         verdict = NO_EFFECT if enough else TOO_FEW
         verdict = THROUGH_COST if overall[key] >= LEAST_IMPORTANCE else verdict
         verdict = AT_EQUAL_COST if equal[key] >= LEAST_IMPORTANCE else verdict
+        if np.sum(np.bincount(codes[fitted & (codes >= 0)]) >= TRIALS_A_TERM) < 2:
+            verdict, equal[key], overall[key] = TOO_FEW, 0, 0
         rows = []
         for code, label in enumerate(labels):
             own = codes == code

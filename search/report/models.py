@@ -16,7 +16,7 @@ from spaces.catalog.heads import HEADS
 
 # The scores that are kept for comparing any two models. Past that, images are pooled in blocks,
 # which the bootstrap then draws as it would draw images.
-MOST_SCORES, MOST_UNITS, FEWEST_BLOCKS = 1e6, 250, 20
+MOST_SCORES, MOST_UNITS, FEWEST_BLOCKS = 4e5, 250, 20
 Formats = dict[str, Callable[[Any], str]]
 
 

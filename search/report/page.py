@@ -1,8 +1,10 @@
 """Putting the report's sections into one file that needs nothing else."""
 
+import json
 import logging
 import os
 import re
+import time
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import asdict
@@ -23,7 +25,7 @@ from search.report.models import model_table, paired_scores
 from search.report.pictures import PREDICTED_COLOUR, SECONDS, TRUE_COLOUR, Gallery, draw_gallery
 from search.report.progress import outlook
 from search.results import naming
-from search.results.choice.concerns import concerns_of
+from search.results.choice.concerns import best_baseline, concerns_of
 from search.results.folder import Run
 from search.results.intervals import FEWEST_UNITS, margin
 from search.results.objectives import GFLOPS
@@ -38,6 +40,8 @@ logger = logging.getLogger(__name__)
 SCRIPTS = (
     "core", "plots", "paired", "viewer", "model", "device", "compare", "curves", "trials", "start",
 )  # fmt: skip
+MOST_BYTES = 14e6  # Of the scripts, their data and the pictures. It still goes by e-mail.
+_COMPACT: dict[str, Any] = {"separators": (",", ":")}
 WITHOUT_PICTURES = '<meta name="segfront" content="no-pictures">'
 _PLAIN_FOLDERS = ("data", "dataset", "images", "train", "")
 
@@ -47,18 +51,21 @@ def write_report(
 ) -> Path:
     """Write `report.html` and, once there is a front, `front.png` and `front.pdf`.
 
-    The masks of the default pick and of `trials` are always drawn, and others for `seconds`.
+    The masks of the default pick and of `trials` are always drawn, and others while `seconds` last.
     """
-    found = gather(run, trials)
-    left_out = Gallery(notes=["This page was written without photos and file names."])
-    gallery = draw_gallery(found, seconds) if pictures else left_out
-    content = _content(found, gallery, pictures)
-    page = _environment().get_template("page.html").render(content)
+    end, found = time.monotonic() + seconds, gather(run, trials)
+    if found.front:
+        write_figure(found)
+    content = _content(found, pictures)
+    gallery = Gallery(notes=["This page was written without photos and file names."])
+    if pictures:
+        room = MOST_BYTES - len(content["plotly"]) - len(json.dumps(content["data"], **_COMPACT))
+        gallery = draw_gallery(found, end - time.monotonic(), room)
+    content["data"] |= {"photos": list(map(vars, gallery.photos)), "faults": gallery.faults}
+    page = _environment().get_template("page.html").render(content, gallery=gallery)
     path = run.path / "report.html"
     with atomic_write(path) as partial:
         partial.write_text(page, encoding="utf-8", errors="replace")
-    if found.front:
-        write_figure(found)
     if gallery.photos:
         logger.info(
             f"{path} contains {len(gallery.photos)} of your photos, and file names. For a page "
@@ -77,7 +84,7 @@ def has_pictures(run: Run) -> bool:
         return WITHOUT_PICTURES.encode() not in file.read(1024)
 
 
-def _content(found: Findings, gallery: Gallery, pictures: bool) -> dict[str, Any]:
+def _content(found: Findings, pictures: bool) -> dict[str, Any]:
     run, web, metric = found.run, files("search.report.web"), found.metrics[0]
     front, untried = {row["trial_id"] for row in found.front}, choices.untried(run)
     scores, keys = choices.final_scores(run.trials, metric.column), choices.searched_keys(run)
@@ -86,17 +93,17 @@ def _content(found: Findings, gallery: Gallery, pictures: bool) -> dict[str, Any
     hide = str if pictures else _without_file_names(run)
     ahead = outlook(found, untried) if front else None
     table = paper_table(run, run.front(), found.metrics) if front else None
-    data = _script_data(found, gallery)
+    data = _script_data(found)
     data["outlook"] = ahead and asdict(ahead)
     for model in data["models"]:
         model["error"] = model["error"] and hide(model["error"])
+    judged = [pair for pair in run.pairs() if pair["split"] == run.judged_on]
     has_status = (run.path / STATUS_FILE).exists()
     return {
         "found": found,
         "run": run,
         "info": run.info,
         "data": data,
-        "gallery": gallery,
         "marker": Markup("" if pictures else WITHOUT_PICTURES),
         "data_name": _data_name(run),
         "run_name": "/".join(run.path.resolve().parts[1:][-2:]),
@@ -105,9 +112,12 @@ def _content(found: Findings, gallery: Gallery, pictures: bool) -> dict[str, Any
         "statuses": statuses,
         "unfinished": statuses["running"] or (has_status and not read_status(run.path).finished),
         "splits": Counter(run.split["split"].to_pylist()),
+        "units": len({pair["group"] or pair["name"] for pair in judged}),
+        "are_grouped": any(pair["group"] for pair in judged),
         "seconds": data["seconds"],
         "concerns": concerns_of(run),
         "contenders": _contenders(found),
+        "rival": best_baseline(run),
         "unsaved": sorted(front - run.saved_trials()),
         "outlook": ahead,
         "untried": untried,
@@ -122,7 +132,7 @@ def _content(found: Findings, gallery: Gallery, pictures: bool) -> dict[str, Any
     }
 
 
-def _script_data(found: Findings, gallery: Gallery) -> dict[str, Any]:
+def _script_data(found: Findings) -> dict[str, Any]:
     run = found.run
     main = [metric.name for metric in found.metrics]
     return model_table(found) | {
@@ -138,8 +148,6 @@ def _script_data(found: Findings, gallery: Gallery) -> dict[str, Any]:
         "commands": {name: _command(run, name) for name in ("pick", "report")},
         "paired": paired_scores(found),
         "curves": learning_curves(run),
-        "photos": [vars(photo) for photo in gallery.photos],
-        "faults": gallery.faults,
         "seconds": max(filter(None, run.trials["finished_seconds"].to_pylist()), default=0),
         "most_error_bars": MOST_ERROR_BARS,
     }
@@ -182,7 +190,7 @@ def _environment() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
+    environment.policies["json.dumps_kwargs"] = _COMPACT
     environment.filters |= {
         "heading": naming.title,
         "model": naming.model_title,

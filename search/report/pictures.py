@@ -34,12 +34,9 @@ TRUE_COLOUR, PREDICTED_COLOUR = "#ff9500", "#1e82ff"
 WORST_CASES = 3
 PHOTO_PIXELS, PHOTO_BYTES = 26e6, 3e6  # Of all the photos. The first two are shown regardless.
 LONGEST_SIDE = 5000  # Of a larger photo, a part is shown: phones refuse very large images.
-MOST_BYTES = 9e6  # Of all the pictures, as text in the page.
 MOST_MODELS = 60
 SECONDS = 20
-SECONDS_A_GFLOP = (
-    0.03  # Roughly, on one core. It keeps a huge model from starting at the last moment.
-)
+SECONDS_A_GFLOP = 0.03  # Roughly, on one core. So no huge model starts at the last moment.
 
 
 @dataclass(frozen=True)
@@ -76,8 +73,8 @@ class _Case:
     inputs: "dict[tuple, Inputs]" = field(default_factory=dict)  # Models share sizes.
 
 
-def draw_gallery(found: Findings, seconds: float = SECONDS) -> Gallery:
-    """The pick and the trials asked for are always drawn; others while bytes and `seconds` last."""
+def draw_gallery(found: Findings, seconds: float = SECONDS, room: float = math.inf) -> Gallery:
+    """The pick and the trials asked for are drawn; others within `seconds` and `room` bytes."""
     end, run, models = time.monotonic() + seconds, found.run, found.by_interest()
     if not (models and found.pick):
         return Gallery(notes=["There are no pictures until a completed trial has weights."])
@@ -94,7 +91,7 @@ def draw_gallery(found: Findings, seconds: float = SECONDS) -> Gallery:
     gflops = {row["trial_id"]: row["gflops"] for row in models}
     for number in ids if cases else ():
         expected = SECONDS_A_GFLOP * gflops.get(number, 0) * len(cases)
-        if number not in needed and (time.monotonic() + expected > end or size > MOST_BYTES):
+        if number not in needed and (time.monotonic() + expected > end or size > room):
             continue
         try:
             masks = _masks_of(found, number, cases)
@@ -102,7 +99,7 @@ def draw_gallery(found: Findings, seconds: float = SECONDS) -> Gallery:
             gallery.faults[number] = str(error)
             continue
         size += sum(map(len, masks))
-        if number in needed or size <= MOST_BYTES:
+        if number in needed or size <= room:
             for case, mask in zip(cases, masks, strict=True):
                 case.picture.masks[number] = mask
                 case.picture.scores[number] = score_text(scores[case.pair["image"]].get(number))

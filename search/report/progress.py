@@ -56,9 +56,9 @@ def outlook(found: Findings, untried: Mapping[str, list[str]]) -> Outlook:
         answer = "Cannot tell", "It trained on the validation photos, so no score can say.", False
     elif is_whole_grid and not (settings.get("trials") or settings.get("time")):
         answer = "No", "Every candidate of the grid has been trained.", False
-    elif trained < (FEWEST_TRIALS if is_search else FEWEST_TRAININGS):
+    elif trained < (FEWEST_TRIALS if is_search else FEWEST_TRAININGS) and not is_rising:
         why = f"With {counted(trained, 'trial')} trained in full, a flat line is no plateau."
-        answer = TOO_FEW, f"{why} {recent}" if is_rising else why, True
+        answer = TOO_FEW, why, True
     elif is_rising or growth > LEAST_GROWTH:
         answer = "Probably yes", recent, True
     elif untried.keys() & set(STRUCTURAL):

@@ -93,7 +93,8 @@ def latency_source(run: "Run") -> str:
     if timed := run.timings:
         return f"in {timed.runtime} on {counted(timed.threads, 'thread')} of {timed.machine}"
     if not (own := run.info.get("latency")):
-        return "in PyTorch, on the machine that trained the model"
+        runtime = "in PyTorch, " * (run.info["format_version"] == 1)
+        return f"{runtime}on the machine that trained the model"
     earlier = " (in PyTorch for the trials of segfront 0.1)" * (
         "version" not in run.info["data"]["reading"]
     )

@@ -41,12 +41,14 @@ function summarise(one, other, verdicts) {
 }
 
 // The best model; for the best itself, the pick, the next cheaper of the front, or a baseline.
+// One whose masks are in the page goes first.
 function usualRival(model) {
   const cheaper = DATA.models.filter((own) => own.status === "front" && byCost("gflops")(own, model) < 0).sort(byCost("gflops"));
   const key = scoreKey(MAIN_METRICS[0]);
   const baselines = DATA.models.filter((own) => !isTrial(own)).sort((a, b) => MAIN_METRICS[0].sign * byCost(key)(b, a));
-  const wishes = [MODELS.get(DATA.asked[1]), MODELS.get(DATA.ranking[0]), MODELS.get(DATA.pick?.id), cheaper.at(-1), ...baselines, ...DATA.models];
-  return wishes.find((own) => own && own !== model) ?? model;
+  const wishes = [MODELS.get(DATA.asked[1]), MODELS.get(DATA.ranking[0]), MODELS.get(DATA.pick?.id), ...cheaper.reverse(), ...baselines, ...DATA.models];
+  const others = wishes.filter((own) => own && own !== model);
+  return others.find(hasMasks) ?? others[0] ?? model;
 }
 
 function makeComparison() {

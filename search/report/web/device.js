@@ -65,8 +65,11 @@ function frontAxes() {
   const [low, high] = logs.length ? [Math.min(...logs), Math.max(...logs)] : [0, 1];
   const room = Math.max(0.07 * (high - low), 0.1);
   const levels = scored.filter((model) => !isTrial(model) && !dots.includes(model));
-  const yRange = scoreRange([...dots, ...levels].map((model) => valueOf(model, score)));
-  return { metric, cost, score, dots, levels, xRange: [low - room, high + room], yRange };
+  // The axis reaches the best level line only: the others would squeeze the dots together.
+  const rival = levels.toSorted(byCost(score)).at(metric.sign > 0 ? -1 : 0);
+  const yRange = scoreRange([...dots, ...(rival ? [rival] : [])].map((model) => valueOf(model, score)));
+  const beyond = levels.filter((model) => valueOf(model, score) < yRange[0] || valueOf(model, score) > yRange[1]);
+  return { metric, cost, score, dots, beyond, levels: levels.filter((model) => !beyond.includes(model)), xRange: [low - room, high + room], yRange };
 }
 
 // The labels and the budget's shade, which change more often than the dots.
@@ -107,7 +110,9 @@ function frontMarks({ cost, score, dots, levels, xRange, yRange }) {
 
 function frontFigure() {
   const axes = frontAxes();
-  const { metric, cost, score, dots, xRange, yRange } = axes;
+  const { metric, cost, score, dots, beyond, xRange, yRange } = axes;
+  const worse = beyond.map((model) => `${model.name} ${textOf(model, score)}`);
+  find("#front-beyond").textContent = worse.length ? `Off the chart, and worse: ${listed(worse)}.` : "";
   const [accent, grey] = [colour("accent"), colour("grey")];
   const having = (...states) => dots.filter((model) => states.includes(model.status));
   const tip = (model) => {
@@ -151,7 +156,7 @@ function frontFigure() {
 }
 
 const drawFront = () => plot("front-plot", frontFigure, goToModel);
-const markFront = () => soon("front-marks", () => Plotly.relayout("front-plot", frontMarks(frontAxes())));
+const markFront = () => replot("front-plot", () => frontMarks(frontAxes()));
 
 function makeDevice() {
   if (DATA.pick) makeBudget();

@@ -1,40 +1,57 @@
-// plotly.js in the page's colours. Charts are drawn one at a time, after the text has changed.
+// plotly.js in the page's colours. Charts are drawn one at a time, and only near the screen.
 
 const colour = (name) => getComputedStyle(document.body).getPropertyValue(`--${name}`).trim();
 // Plotly reads tags in any text.
 const inert = (text) => text.replace(/[&<>]/g, (sign) => ({ "&": "&amp;", "<": "&lt;", ">": "&gt;" })[sign]);
 
 const drawings = new Map(); // By chart: how it was last drawn, for when the colours change.
-const waiting = new Map();
+const outdated = new Map(); // By chart: the work that brings it up to date.
+let isScheduled = false;
 
-// Does `work` soon. Of several under one key, only the last is done.
-function soon(key, work) {
-  if (!waiting.size) requestAnimationFrame(() => setTimeout(workOff));
-  waiting.set(key, work);
-  document.body.ariaBusy = true;
+// The first drawing takes longest, so it is done a whole screen ahead.
+function isNear(id) {
+  const chart = document.getElementById(id);
+  const { top, bottom } = chart.getBoundingClientRect();
+  const ahead = chart.data ? 100 : innerHeight;
+  return top < innerHeight + ahead && bottom > -ahead;
 }
 
-function workOff() {
-  const [[key, work]] = waiting;
-  try {
-    work();
-  } finally {
-    waiting.delete(key);
-    if (waiting.size) setTimeout(workOff);
-    else document.body.ariaBusy = false;
-  }
+function workOff(id) {
+  const work = outdated.get(id);
+  outdated.delete(id);
+  work();
+}
+
+// The text changes first. The page is marked as busy until no chart near the screen is outdated.
+function schedule() {
+  if (isScheduled || !outdated.size) return;
+  document.body.ariaBusy = isScheduled = true;
+  requestAnimationFrame(() => setTimeout(() => {
+    document.body.ariaBusy = isScheduled = false;
+    const id = [...outdated.keys()].find(isNear);
+    if (id === undefined) return;
+    workOff(id);
+    schedule();
+  }));
+}
+
+// Changes only some of a chart's layout, which is quicker than drawing it anew.
+function replot(id, changes) {
+  if (!outdated.has(id)) outdated.set(id, () => Plotly.relayout(id, changes()));
+  schedule();
 }
 
 // `figure` returns {data, layout}. `clicked` gets the `customdata` of a point.
 function plot(id, figure, clicked) {
   drawings.set(id, () => plot(id, figure, clicked));
-  soon(id, () => {
+  outdated.set(id, () => {
     const { data, layout } = figure();
     const font = { family: getComputedStyle(document.body).fontFamily, size: 12, color: colour("soft") };
-    const axis = { gridcolor: colour("rule"), zeroline: false, automargin: true, ticklabelstandoff: 4 };
+    const axis = { gridcolor: colour("rule"), zeroline: false, ticklabelstandoff: 4 };
     const theme = {
       font,
-      margin: { l: 44, r: 14, t: 14, b: 44 },
+      // Fixed, since finding margins draws a chart twice.
+      margin: { l: 50, r: 16, t: layout.showlegend ? 30 : 14, b: 48, autoexpand: false },
       paper_bgcolor: colour("card"),
       plot_bgcolor: colour("card"),
       showlegend: false,
@@ -51,6 +68,7 @@ function plot(id, figure, clicked) {
     Plotly.react(chart, data, theme, { responsive: true, displayModeBar: false, doubleClick: "reset", showTips: false });
     if (isNew && clicked) chart.on("plotly_click", ({ points }) => clicked(points[0].customdata));
   });
+  schedule();
 }
 
 // An axis for scores. It stays above 0 where they do, and runs to 1 where all are 0.
@@ -68,3 +86,5 @@ function pointer(text, x, y, ax, ay, isSelected) {
 }
 
 matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => drawings.forEach((draw) => draw()));
+for (const event of ["scroll", "resize"]) addEventListener(event, schedule);
+addEventListener("beforeprint", () => [...outdated.keys()].forEach(workOff));

@@ -118,10 +118,11 @@ def _reason(
         ours, theirs = (score_text(own[metric.column]) for own in (row, best))
         return f"{title(metric.name)} is {ours} against {theirs}"
 
+    names = listed(title(goal.name) for goal in metrics)
     if row["trial_id"] == best["trial_id"]:
         score = f"{title(first.name)}, at {score_text(row[first.column])}"
-        return f"the best model on {score}, and no {cheap}er one comes close"
-    names = listed(title(goal.name) for goal in metrics)
+        overall = f" on {names} together" * (len(metrics) > 1)
+        return f"the best model on {score}, and no {cheap}er one comes close{overall}"
     opening = f"the {cheap}est model that is close to the best on {names}: its {scores(first)}"
     if (row[cost.column] or 0) >= (best[cost.column] or np.inf):
         return f"{opening} for {rival}, but its {scores(strength)}"

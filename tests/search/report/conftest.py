@@ -5,12 +5,13 @@ import warnings
 import pytest
 from playwright.sync_api import sync_playwright
 
+from benchmarks.report_page import QUIET
 from search.report.baselines.cheap import ensure_cheap_baselines
 from search.report.page import write_report
 from search.results.folder import load_run
 from search.results.status import Status, write_status
 from tests.search.driver.in_process import Search
-from tests.search.report.pages import QUIET, SCRIPT
+from tests.search.report.pages import SCRIPT, Browser
 from trainables.data.demo import write_demo
 from trainables.training.rung import train_rung
 
@@ -24,7 +25,7 @@ def browser():
     if not program:
         (pytest.fail if os.environ.get("CI") else pytest.skip)("chromium is not on PATH")
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program, args=QUIET)
+        yield Browser(playwright.chromium.launch(executable_path=program, args=QUIET))
 
 
 @pytest.fixture(scope="session")

@@ -2,17 +2,12 @@
 
 import html
 import re
+from collections import defaultdict
 from contextlib import contextmanager
 
+from benchmarks.report_page import SETTLED
+
 SCRIPT = "<script>"
-QUIET = [
-    "--disable-gpu",
-    "--disable-quic",
-    "--no-first-run",
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-sync",
-]
 DESKTOP, PHONE = {"width": 1300, "height": 900}, {"width": 375, "height": 750}
 
 
@@ -23,20 +18,43 @@ def text_of(folder, section):
 
 
 def settled(page):
-    """Waits until every chart has been drawn."""
-    page.wait_for_selector("body:not([aria-busy=true])")
+    page.evaluate(SETTLED)
 
 
-@contextmanager
-def opened(browser, folder, viewport=DESKTOP, scheme="light"):
-    """Fails at the end if the page logged, alerted or fetched anything."""
-    page = browser.new_page(viewport=viewport, color_scheme=scheme, has_touch=viewport == PHONE)
-    events = []
-    for kind in ("console", "pageerror", "dialog"):
-        page.on(kind, lambda event: events.append(event))
-    page.on("request", lambda request: request.is_navigation_request() or events.append(request))
-    page.goto((folder / "report.html").as_uri())
+def chart(page, name):
+    """A chart is drawn once it is near the screen."""
+    found = page.locator(f"#{name}")
+    found.evaluate("own => own.scrollIntoView({block: 'center'})")
     settled(page)
-    yield page
-    page.close()
-    assert [event for event in events if not getattr(event, "url", "").startswith("data:")] == []
+    return found
+
+
+class Browser:
+    """Tabs are used again, since a new one costs more than the page in it."""
+
+    def __init__(self, chromium):
+        self._chromium, self._idle = chromium, defaultdict(list)
+
+    @contextmanager
+    def opened(self, folder, viewport=DESKTOP, scheme="light"):
+        """Fails at the end if the page logged, alerted or fetched anything."""
+        idle = self._idle[viewport["width"]]
+        page, events = idle.pop() if idle else self._new_tab(viewport)
+        page.emulate_media(color_scheme=scheme)
+        page.goto((folder / "report.html").as_uri(), timeout=0)
+        settled(page)
+        yield page
+        assert events == []
+        idle.append((page, events))
+
+    def _new_tab(self, viewport):
+        page, events = self._chromium.new_page(viewport=viewport, has_touch=viewport == PHONE), []
+
+        def requested(request):
+            if not (request.is_navigation_request() or request.url.startswith("data:")):
+                events.append(request)
+
+        for kind in ("console", "pageerror", "dialog"):
+            page.on(kind, lambda event: events.append(event))
+        page.on("request", requested)
+        return page, events

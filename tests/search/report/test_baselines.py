@@ -10,7 +10,7 @@ from search.report.baselines.cheap import ensure_cheap_baselines
 from search.results.baselines import CHEAP
 from search.results.folder import load_run
 from search.results.models import load_model
-from tests.search.report.pages import opened
+from tests.search.report.pages import chart
 from tests.search.results.runs import printed, segfront
 
 NAME = "=<b>Other</b> tool"
@@ -60,8 +60,8 @@ def test_added_masks_are_scored_as_a_trial_is_and_join_the_page_and_the_table(
     assert f",'{NAME}," in segfront("table", folder, "--format", "csv").stdout
     assert len(printed("query", folder, f"FROM baselines WHERE baseline = '{NAME}'")) == 10
 
-    with opened(browser, folder) as page:
-        assert NAME in page.locator("#front-plot .annotation").all_text_contents()
+    with browser.opened(folder) as page:
+        assert NAME in chart(page, "front-plot").locator(".annotation").all_text_contents()
         assert NAME in page.locator("#paper").text_content()
         page.select_option("#compare-other", label=NAME)
         assert "The same on every photo" in page.locator("#differences").text_content()

@@ -11,7 +11,7 @@ from playwright.sync_api import expect
 
 from search.results.intervals import resampled_means, unit_scores
 from search.results.naming import score_text
-from tests.search.report.pages import DESKTOP, PHONE, SCRIPT, opened, settled
+from tests.search.report.pages import DESKTOP, PHONE, SCRIPT, chart
 from tests.search.results.runs import ids, printed, segfront
 
 SCREENS = {
@@ -23,13 +23,12 @@ SCREENS = {
 
 @pytest.fixture(scope="module", params=SCREENS)
 def page(request, browser, trained):
-    with opened(browser, trained.path, *SCREENS[request.param]) as page:
+    with browser.opened(trained.path, *SCREENS[request.param]) as page:
         yield page
 
 
 def choose(page, trial):
     page.select_option("#compare-one", str(trial))
-    settled(page)
 
 
 def test_it_opens_on_the_pick_beside_the_baselines_and_fits_the_screen(page, trained):
@@ -40,8 +39,12 @@ def test_it_opens_on_the_pick_beside_the_baselines_and_fits_the_screen(page, tra
     for row in (pick.row, *trained.baseline_rows()):
         line = page.locator(f"#baselines tr:has([data-model='{row['trial_id']}'])")
         expect(line).to_contain_text(score_text(row["val_iou"]))
+    front = chart(page, "front-plot").locator("..")
+    for row in trained.baseline_rows():
+        expect(front).to_contain_text(f"{row['baseline']} {score_text(row['val_iou'])}")
     expect(page.locator("#glossary")).to_contain_text("Overlap with the true mask")
-    expect(page.locator(".plot:has(.scatterlayer .trace)")).to_have_count(5)
+    for name in ("front", "score", "loss", "best", "volume"):
+        expect(chart(page, f"{name}-plot").locator(".scatterlayer .trace").first).to_be_attached()
     expect(page.locator("html")).to_have_js_property("scrollWidth", page.viewport_size["width"])
 
 
@@ -51,6 +54,7 @@ def test_charts_and_text_follow_the_colour_scheme(page):
         return np.mean([int(part) for part in re.findall(r"\d+", colour)[:3]])
 
     sign = -1 if page.evaluate("matchMedia('(prefers-color-scheme: dark)').matches") else 1
+    chart(page, "front-plot")
     paper = brightness("#front-plot .main-svg", "backgroundColor")
     assert sign * (paper - brightness("#front-plot .xtick text", "fill")) > 100
     assert sign * (brightness("body", "backgroundColor") - brightness("h1", "color")) > 150
@@ -84,16 +88,13 @@ def test_a_dot_and_a_row_lead_to_that_models_scores_pictures_and_commands(page, 
     page.get_by_role("button", name="All", exact=True).click()
     page.locator("#trial-table tr:has([data-model='0']) td").nth(1).click()
     shows(first)
-    settled(page)
-    dot = page.locator("#front-plot .trace").last.locator(".point").last
-    dot.evaluate("own => own.scrollIntoView({block: 'center'})")
+    dot = chart(page, "front-plot").locator(".trace").last.locator(".point").last
     dot.hover(force=True)
     expect(page.locator("#front-plot .hovertext")).to_contain_text(f"#{last['trial_id']} ")
     dot.click(force=True)
     shows(last)
 
-    settled(page)
-    label = page.locator("#front-plot .annotation", has_text=re.compile(rf"#{last['trial_id']}\b"))
+    label = chart(page, "front-plot").locator(".annotation", has_text=f"#{last['trial_id']}")
     ring, dot = (own.bounding_box() for own in (label.locator("path").last, dot))
     for start, length in (("x", "width"), ("y", "height")):
         assert ring[start] + ring[length] / 2 == pytest.approx(dot[start] + dot[length] / 2, abs=2)
@@ -135,9 +136,9 @@ def test_a_trial_has_its_curve_its_parent_and_why_it_ended(page, trained):
     choose(page, row["trial_id"])
     expect(page.locator("#story-text")).to_contain_text(f"its parent, #{row['parent']}")
     expect(page.locator("#story-text")).to_contain_text(row["reason"])
-    curve = page.evaluate("document.getElementById('score-plot').data.at(-1).customdata")
+    curve = chart(page, "score-plot").evaluate("own => own.data.at(-1).customdata")
     assert curve[-2:] == [row["parent"], row["trial_id"]]
-    expect(page.locator("#outlook")).to_contain_text("Too few trials to tell")
+    expect(page.locator("#outlook")).to_contain_text(re.compile("Too few trials|Probably yes"))
 
 
 @pytest.mark.parametrize("trainings", [1, pytest.param(99, marks=pytest.mark.slow)])
@@ -150,7 +151,7 @@ def test_every_command_on_the_page_runs_from_another_folder(
     (folder / "status.json").write_text(json.dumps({"finished": False}))
     segfront("report", folder.name)
     lines = {}
-    with opened(browser, folder) as page:
+    with browser.opened(folder) as page:
         page.locator("#budget [name=gflops]").fill("0.2")
         for trial in ids(trained.trials):
             choose(page, trial)

@@ -68,3 +68,11 @@ def test_few_trials_give_counts_but_no_effects():
 def test_what_the_space_names_and_no_trial_had_is_untried(tmp_path):
     lacking = untried(run_of(tmp_path, {"resolution": 128}, {"head": "fpn", "resolution": 256}))
     assert (lacking["head"], lacking["resolution"]) == (["LinkNet", "U-Net++"], ["512"])
+
+
+def test_two_trials_of_a_value_are_too_few_to_judge_it():
+    trials, scores = made(40)
+    trials = trials.append_column("optimizer", pa.array(["muon"] * 2 + ["adamw"] * 38))
+    scores[:2] += 0.5
+    (choice,) = weigh_choices(trials, ["optimizer"], scores, set(), Objective("iou", True), GFLOPS)
+    assert choice.verdict == verdicts.TOO_FEW

@@ -13,7 +13,7 @@ from search.results.naming import score_text
 from spaces.candidate import Architecture
 from tests import tiny
 from tests.search.driver.in_process import Search
-from tests.search.report.pages import opened, settled
+from tests.search.report.pages import chart
 from tests.search.results.runs import edit, ids, printed, run_of, segfront, write_latency
 from trainables.training.rung import train_rung
 
@@ -40,7 +40,7 @@ def run(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def page(browser, run):
-    with opened(browser, run.path) as page:
+    with browser.opened(run.path) as page:
         yield page
 
 
@@ -48,15 +48,14 @@ def listed(page):
     return [int(text[1:]) for text in page.locator("#trial-table a:text('#')").all_text_contents()]
 
 
-def y_range(page, chart):
-    settled(page)
-    return page.evaluate(f"document.getElementById('{chart}').layout.yaxis.range")
+def y_range(page, name):
+    return chart(page, name).evaluate("own => own.layout.yaxis.range")
 
 
 def test_markup_stays_text(page):
     for place in ("h1", "#pick", "#model", "#compare-one", "#strata", "#failures", "#paper"):
         expect(page.locator(place)).to_contain_text(MARKUP)
-    page.locator("#front-plot .trace").last.locator(".point").first.hover(force=True)
+    chart(page, "front-plot").locator(".trace").last.locator(".point").first.hover(force=True)
     expect(page.locator("#front-plot .hovertext")).to_contain_text(BREAKOUT)
     expect(page.locator("img:not([src^='data:'])")).to_have_count(0)
 
@@ -107,7 +106,7 @@ def test_a_devices_figures_choose_on_the_page_and_in_its_command(browser, tmp_pa
     )
     timed = write_latency(run, tmp_path, {0: (5, 50), 1: (40, 60), 2: (20, 90)})
     segfront("report", run.path, "--latency", timed, "--no-pictures")
-    with opened(browser, run.path) as page:
+    with browser.opened(run.path) as page:
         expect(page.locator("#budget")).to_contain_text("4 threads of Jetson Orin")
         for field, limit, trial in (("latency_ms", 45, 2), ("peak_memory_mb", 60, 1)):
             page.locator(f"#budget [name={field}]").fill(str(limit))
@@ -123,7 +122,7 @@ def test_a_devices_figures_choose_on_the_page_and_in_its_command(browser, tmp_pa
 def test_a_run_without_a_completed_trial_says_so(browser, tmp_path, trials):
     write_report(run_of(tmp_path, *trials))
     assert not (tmp_path / "front.png").exists()
-    with opened(browser, tmp_path) as page:
+    with browser.opened(tmp_path) as page:
         expect(page.locator("#summary")).to_contain_text("No trial has completed")
         assert ("had not finished" in page.locator("#summary").text_content()) == bool(trials)
         expect(page.locator("#trial-count")).to_have_text(f"{len(trials)} of {len(trials)} trials")
@@ -136,7 +135,7 @@ def test_under_folds_baselines_and_models_are_scored_on_the_same_photos(browser,
     counts = "SELECT split, count(*) AS photos FROM {} GROUP BY ALL ORDER BY ALL"
     theirs = run.query(counts.format("baselines WHERE baseline = 'Ridge filter'"))
     assert theirs.to_pylist() == run.query(counts.format("images")).to_pylist()
-    with opened(browser, run.path) as page:
+    with browser.opened(run.path) as page:
         expect(page.locator(".lead")).to_contain_text("16 took turns")
         expect(page.locator("#masks")).to_contain_text("Test photo")
         expect(page.locator("#paper")).to_contain_text("deviation over folds")
@@ -154,7 +153,7 @@ def test_an_unfinished_run_of_the_first_release_gets_the_whole_page(browser, tmp
         edit(kept / "run", table, lambda rows: list(map(moved, rows)))
     segfront("report", kept / "run")
     score = score_text(load_run(kept / "run").pick().row["val_iou"])
-    with opened(browser, kept / "run") as page:
+    with browser.opened(kept / "run") as page:
         for text in ("had not finished", "Ridge filter", score, "in PyTorch", "have no margins"):
             expect(page.locator("#summary")).to_contain_text(text)
         expect(page.locator(".panes .predicted:visible")).to_have_count(2)

@@ -1,4 +1,7 @@
+import json
 import shutil
+import subprocess
+import sys
 
 import pytest
 from PIL import Image
@@ -8,8 +11,8 @@ from search.report import findings
 from search.report.page import write_report
 from search.report.tables import stratum_tables
 from search.results.folder import load_run
-from tests.search.report.pages import SCRIPT, opened, text_of
-from tests.search.results.runs import edit, edit_info, run_of, segfront
+from tests.search.report.pages import SCRIPT, text_of
+from tests.search.results.runs import edit, edit_info, printed, run_of, segfront
 
 
 def test_report_without_its_data_has_all_but_the_photos(tmp_path):
@@ -53,7 +56,13 @@ def test_a_front_that_loses_to_a_filter_says_so_first_and_in_the_terminal(traine
 
 @pytest.mark.parametrize(
     "objectives",
-    [["component_error"], ["gflops"], ["iou", "ts_iou", "params"], ["recall", "latency_ms"]],
+    [
+        ["component_error", "ts_iou", "params"],
+        *(
+            pytest.param(own, marks=pytest.mark.slow)
+            for own in (["component_error"], ["gflops"], ["recall", "latency_ms"])
+        ),
+    ],
 )
 def test_any_objectives_are_reported_with_an_index_and_an_undefined_metric(
     browser, tmp_path, objectives
@@ -64,8 +73,11 @@ def test_any_objectives_are_reported_with_an_index_and_an_undefined_metric(
     (tmp_path / "models" / "1.safetensors").touch()
     edit_info(tmp_path, objectives=objectives)
     write_report(load_run(tmp_path), pictures=False)
-    with opened(browser, tmp_path) as page:
+    with browser.opened(tmp_path) as page:
         assert page.locator("#model h3").text_content().startswith("#1 U-Net")
+        assert not page.locator("#volume-plot .trace").count()
+        page.evaluate("dispatchEvent(new Event('beforeprint'))")
+        assert page.locator("#volume-plot .trace").count()
 
 
 def test_front_without_weights_is_drawn_but_not_recommended(tmp_path):
@@ -91,3 +103,17 @@ def test_stratum_scores_are_validation_means_with_the_hardest_first(tmp_path):
         ("oak", 3, [0.5]),
         ("cherry", 3, [0.75]),
     ]
+
+
+@pytest.mark.slow
+def test_the_times_that_the_exported_script_writes_reach_pick_and_the_page(trained, tmp_path):
+    folder = shutil.copytree(trained.path, tmp_path / "run")
+    segfront("export", folder, "--front", "--out", tmp_path / "front")
+    subprocess.run([sys.executable, tmp_path / "front" / "time_models.py"], check=True)
+    path = tmp_path / "front" / "latency.json"
+    times = json.loads(path.read_text())
+    fastest = min(times["models"], key=lambda model: model["latency_ms"])
+    row = printed("pick", folder, "--latency", path, "--by", "latency_ms")
+    assert all(row[key] == fastest[key] for key in ("trial_id", "latency_ms", "peak_memory_mb"))
+    segfront("report", folder, "--latency", path, "--no-pictures")
+    assert times["runtime"] in text_of(folder, "device")

@@ -56,11 +56,11 @@ def test_damaged_model_is_left_out_with_a_note(striped):
     assert "damaged" in gallery.faults[first]
 
 
-def test_without_time_only_the_pick_and_the_trials_asked_for_are_drawn(striped):
+def test_without_time_or_room_only_the_pick_and_the_trials_asked_for_are_drawn(striped):
     run = load_run(striped)
     pick = run.pick().trial_id
     other = max(run.saved_trials() - {pick})
-    assert set(draw_gallery(gather(run), seconds=0).photos[0].masks) == {pick}
+    assert set(draw_gallery(gather(run), room=0).photos[0].masks) == {pick}
     assert set(draw_gallery(gather(run, [other]), seconds=0).photos[0].masks) == {pick, other}
 
 

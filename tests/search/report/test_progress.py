@@ -30,6 +30,7 @@ def test_long_history_never_falls_and_ends_at_the_last_trial():
     ("scores", "untried", "verdict"),
     [
         ([0.5] * 7, {}, "Too few trials to tell"),
+        ([0.5] * 6 + [0.6], {}, "Probably yes"),
         ([0.5] * 15, {}, "Probably not"),
         ([0.5] * 15, {"head": ["FPN"]}, "Possibly"),
         ([0.5] * 14 + [0.6], {}, "Probably yes"),
