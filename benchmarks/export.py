@@ -1,12 +1,12 @@
 """Exported files against `predict`, `gflops` and the stored latencies.
 
-python -m benchmarks.export families RUN RUN..   every head and backbone family, briefly trained
-python -m benchmarks.export front RUN            the run's own models
-python -m benchmarks.export latency RUN          stored latencies against new ones, on an idle CPU
+python -m benchmarks.export families RUN..   every head and backbone family, briefly trained
+python -m benchmarks.export front RUN        the run's own models
+python -m benchmarks.export latency RUN..    stored latencies against new ones, on an idle CPU
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import combinations
 from pathlib import Path
 from typing import Any
@@ -29,10 +29,10 @@ from trainables.data.photos.decoding import read_photo
 from trainables.data.photos.resize import Pyramid
 from trainables.inference.export.check import agreement
 from trainables.inference.export.graph import oldest_opset, traced
-from trainables.inference.export.latency import THREADS
+from trainables.inference.export.latency import THREADS, least_ms
 from trainables.inference.export.model import OnnxModel
 from trainables.inference.export.time_models import median_ms, open_session
-from trainables.inference.export.whole_photo import Form
+from trainables.inference.export.whole_photo import NETWORK_NODES, Form
 from trainables.inference.predictor import Predictor
 from trainables.models.build import build_model
 from trainables.models.cost.flops import count
@@ -40,7 +40,7 @@ from trainables.models.saved import ModelCard
 
 SCALE, CROP, BATCH, WIDTH = 0.23, 64, 4, 0.125
 SHARE = 0.08  # Of foreground, about as in hrf. So short a training finds no threshold by itself.
-LARGE_SIDE, TOLERANCE = 224, 0.25
+LARGE_SIDE, TOLERANCE, BUSY_ROUNDS = 224, 0.25, 5
 FAMILIES = [
     Architecture("twig", resolution=256, depth=4),
     *(
@@ -58,7 +58,7 @@ FAMILIES = [
     ),
 ]
 
-run_argument = click.argument("folder", metavar="RUN", type=click.Path(path_type=Path))
+runs_argument = click.argument("folders", metavar="RUN..", nargs=-1, required=True)
 photos_option = click.option("--photos", default=2, show_default=True, help="Test photos a run.")
 
 
@@ -68,19 +68,21 @@ def five_lines(graph: bytes, photo: np.ndarray) -> np.ndarray:
     return open_session(graph, THREADS).run(["probabilities"], {"image": image})[0][0, 0]
 
 
-def convolution_gflops(graph: bytes) -> float:
-    """The multiply-accumulates of the convolutions in a file of fixed shapes."""
+def product_gflops(graph: bytes) -> float:
+    """The multiply-accumulates of the convolutions and matrix products in a file of one size."""
     body = onnx.shape_inference.infer_shapes(onnx.load_from_string(graph)).graph
     shapes = {weight.name: list(weight.dims) for weight in body.initializer} | {
         value.name: [side.dim_value for side in value.type.tensor_type.shape.dim]
         for value in (*body.value_info, *body.input, *body.output)
     }
-    places = {"Conv": lambda node: node.output[0], "ConvTranspose": lambda node: node.input[0]}
-    return sum(
-        math.prod(shapes[node.input[1]]) * math.prod(shapes[places[node.op_type](node)][2:]) / 1e9
-        for node in body.node
-        if node.op_type in places
-    )
+    total = 0
+    for node in body.node:
+        if node.op_type in ("Conv", "ConvTranspose"):
+            small = node.output[0] if node.op_type == "Conv" else node.input[0]
+            total += math.prod(shapes[node.input[1]]) * math.prod(shapes[small][2:])
+        elif node.op_type in ("MatMul", "Gemm") and node.name.startswith(NETWORK_NODES):
+            total += math.prod(shapes[node.output[0]]) * shapes[node.input[0]][-1]
+    return total / 1e9
 
 
 def compared(
@@ -107,7 +109,7 @@ def compared(
     row: dict[str, Any] = {name: min(map(iou, own)) for name, own in photos.items()}
     row["uint8"] = fixed.iou_with_predict(small)
     stated = count(fixed.architecture, fixed.form.shape).gflops
-    return row | {"gflops": stated, "in_convolutions": convolution_gflops(fixed.graph) / stated}
+    return row | {"gflops": stated, "in_file": product_gflops(fixed.graph) / stated}
 
 
 def briefly_trained(architecture: Architecture, runs: Sequence[Run], steps: int) -> Predictor:
@@ -155,13 +157,15 @@ def _test_photos(runs: Sequence[Run], most: int) -> dict[str, list[np.ndarray]]:
     return {name: [read_photo(Path(r["image"])) for r in own[:most]] for name, own in rows.items()}
 
 
-def timed_ms(predictor: Predictor) -> float:
-    """The trained network on a whole photo: the median wall time, with default settings."""
+def timer(predictor: Predictor, busy: bool) -> Callable[[], float]:
+    """Of the trained network on a whole photo: the median wall time, with default settings."""
     architecture = predictor.card.architecture
     seen = resized_shape(predictor.card.photo_shape, architecture.size)
     image = torch.rand(1, 3, *padded_shape(architecture, seen))
     graph = traced(predictor.module, image, oldest_opset(architecture))
-    return median_ms(open_session(graph, THREADS), image.numpy())
+    if busy:
+        return lambda: least_ms(graph, image.numpy())
+    return lambda: median_ms(open_session(graph, THREADS), image.numpy())
 
 
 @click.group(help=__doc__)
@@ -170,7 +174,7 @@ def main() -> None:
 
 
 @main.command()
-@click.argument("folders", metavar="RUN..", nargs=-1, required=True)
+@runs_argument
 @click.option("--steps", default=20, show_default=True)
 @click.option("--only", multiple=True, help="A head or a backbone.")
 @photos_option
@@ -190,10 +194,10 @@ def families(
 
 
 @main.command()
-@run_argument
+@click.argument("folder", metavar="RUN")
 @photos_option
 @format_option
-def front(folder: Path, photos: int, output_format: str) -> None:
+def front(folder: str, photos: int, output_format: str) -> None:
     run = load_run(folder)
     pixels, keys = _test_photos([run], photos), ["trial_id", "head", "backbone", "scale"]
     rows = run.front().select(keys).to_pylist()
@@ -202,20 +206,24 @@ def front(folder: Path, photos: int, output_format: str) -> None:
 
 
 @main.command()
-@run_argument
+@runs_argument
+@click.option("--busy", is_flag=True, help="Other programs are running: take the least CPU time.")
 @format_option
-def latency(folder: Path, output_format: str) -> None:
-    run = load_run(folder)
-    rows = run.front().select(["trial_id", "head", "scale", "gflops", "latency_ms"]).to_pylist()
-    for row in rows:
-        row["timed_ms"] = timed_ms(load_model(run, row["trial_id"]))
+def latency(folders: Sequence[str], busy: bool, output_format: str) -> None:
+    keys = ["trial_id", "head", "scale", "gflops", "latency_ms"]
+    fronts = {folder: load_run(folder).front().select(keys).to_pylist() for folder in folders}
+    rows = [{"run": folder} | row for folder, own in fronts.items() for row in own]
+    timers = [timer(load_model(row["run"], row["trial_id"]), busy) for row in rows]
+    rounds = [[timed() for timed in timers] for _ in range(BUSY_ROUNDS if busy else 1)]
+    for row, least in zip(rows, np.min(rounds, axis=0).tolist(), strict=True):
+        row["timed_ms"] = least
         row["ratio"] = row["latency_ms"] / row["timed_ms"]
     print_rows(rows, output_format)
     by_time = sorted(rows, key=lambda row: row["timed_ms"])
     in_order = [
         fast["latency_ms"] < slow["latency_ms"]
         for fast, slow in combinations(by_time, 2)
-        if slow["timed_ms"] > (1 + TOLERANCE) * fast["timed_ms"]
+        if slow["run"] == fast["run"] and slow["timed_ms"] > (1 + TOLERANCE) * fast["timed_ms"]
     ]
     close = sum(abs(row["ratio"] - 1) <= TOLERANCE for row in rows)
     say(

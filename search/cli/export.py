@@ -13,7 +13,6 @@ from search.cli.size_option import as_shape
 if TYPE_CHECKING:
     from search.results.folder import Run
 
-MOST_MEGAPIXELS = 200
 FRONT_COLUMNS = ("file", "gflops", "latency_ms", "file_ms", "size_mb", "iou_with_predict")
 
 
@@ -69,11 +68,8 @@ def command(
         raise UserError(f"With --front, --out names a folder, not a file such as {out}.")
     if not front and out.suffix.lower() != ".onnx":
         raise UserError(f"--out must name a file that ends in .onnx, not {out}.")
-    if math.prod(options["size"] or ()) > MOST_MEGAPIXELS * 1e6:
-        raise UserError(
-            f"--size is above {MOST_MEGAPIXELS} megapixels, and a file takes a photo in one piece. "
-            "Use `segfront predict`, which works in tiles."
-        )
+    if options["zoom"] is not None and not 0 < options["zoom"] < math.inf:
+        raise UserError(f"Give a zoom above 0, not {options['zoom']:g}.")
     run = load_run(run_folder)
     if front:
         _export_front(run, out, options, output_format)

@@ -34,6 +34,7 @@ Record = dict[str, Any]
 FLOAT = "float_"  # Before a key of an int8 file's record: the same figure in float32.
 CALIBRATION_PHOTOS = 16
 CLOSE_IOU = 0.99
+MOST_MEGAPIXELS = 200
 
 
 @dataclass(frozen=True)
@@ -68,7 +69,8 @@ class Exporter:
         if (iou := record["iou_with_predict"]) is not None and iou < CLOSE_IOU:
             say(
                 f"Warning: on that photo, the file's mask and predict's agree at an IoU of only "
-                f"{iou:.3f}. Predict cuts large photos into tiles, and the file does not."
+                f"{iou:.3f}. If the photo is large, that is because predict works in tiles and "
+                "the file does not. Check the file's masks before you rely on them."
             )
         if int8:
             model, compared = self._in_int8(model, photo, record)
@@ -119,6 +121,11 @@ class Exporter:
         if not self.image:
             shape = resized_shape(predictor.card.photo_shape or shape, 1 / (self.zoom or 1))
         shape = self.size or shape
+        if math.prod(shape) > MOST_MEGAPIXELS * 1e6:
+            raise UserError(
+                f"A file takes a photo in one piece, and {shape[1]}x{shape[0]} is above "
+                f"{MOST_MEGAPIXELS} megapixels. Give a smaller --size, or use `segfront predict`."
+            )
         if notice := zoom_notice(predictor, [shape]):
             say(notice)
         return stretched(photo, shape)

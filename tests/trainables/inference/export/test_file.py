@@ -10,7 +10,7 @@ import torch
 from skimage import data
 from torch import nn
 
-from benchmarks.export import convolution_gflops, five_lines
+from benchmarks.export import five_lines, product_gflops
 from spaces.candidate import Architecture
 from spaces.catalog.heads import HEADS
 from spaces.errors import SegfrontError, UserError
@@ -118,7 +118,7 @@ def test_a_file_of_one_size_has_no_free_shape_and_the_stated_flops(architecture,
         ("", 14 if uint8 else 11)
     ]
     # The rest is BatchNorm, which the file has folded into its convolutions, and enlarging.
-    assert 0.85 < convolution_gflops(model.graph) / count(architecture, SHAPE).gflops <= 1
+    assert 0.85 < product_gflops(model.graph) / count(architecture, SHAPE).gflops <= 1
     assert model.iou_with_predict(PHOTO) > 0.99
 
 
