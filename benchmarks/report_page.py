@@ -87,20 +87,28 @@ def clocks() -> tuple[float, dict[int, float]]:
     return time.perf_counter(), {own.pid: sum(own.cpu_times()[:2]) for own in browser}
 
 
+def at_rest(page: Page) -> tuple[float, dict[int, float]]:
+    """The clocks once the browser is idle. Its own start, for one, is no cost of the page."""
+    while True:
+        before = sum(clocks()[1].values())
+        page.wait_for_timeout(500)
+        if sum((now := clocks())[1].values()) - before < 0.025:
+            return now
+
+
 def measure(path: Path) -> list[dict]:
     walls, cpus = defaultdict(list), defaultdict(list)
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=QUIET)
         for _ in range(VISITS):
             page = browser.new_page(viewport={"width": 1300, "height": 900})
-            page.wait_for_timeout(3000)  # The browser's own start is not the page's.
-            started, before = clocks()
+            started, before = at_rest(page)
             for step in steps(page, path):
                 page.evaluate(SETTLED)
                 ended, after = clocks()
                 walls[step].append(ended - started)
                 cpus[step].append(sum(used - before.get(pid, 0) for pid, used in after.items()))
-                started, before = clocks()
+                started, before = at_rest(page)
             page.close()
     return [
         {"step": key, "seconds": min(walls[key]), "cpu_seconds": min(cpus[key])} for key in cpus

@@ -1,6 +1,6 @@
 // One trial's story and learning curves, and the progress of the whole run.
 
-const MOST_CURVES = 80;
+const MOST_CURVES = 40;
 
 // A trial and those whose weights it started from, oldest first.
 function lineOf(model) {

@@ -1,6 +1,7 @@
 // Scores against cost, and the budget that selects a model.
 
 const FLAGS = { gflops: "--max-gflops", params: "--max-params", latency_ms: "--max-latency-ms", peak_memory_mb: "--max-memory-mb" };
+const MOST_DOTS = 400; // Off the front. Each makes every change of the chart slower.
 let budget = {};
 
 // NaN unless it is a number above 0. Parameters may end in k or M, as on the command line.
@@ -108,13 +109,29 @@ function frontMarks({ cost, score, dots, levels, xRange, yRange }) {
   return { annotations, shapes };
 }
 
+// Of many models that lie close together one stands for all, so that outliers stay.
+function thinned(models, { cost, score, xRange, yRange }) {
+  let kept = models;
+  for (let cells = 160; kept.length > MOST_DOTS; cells *= 0.8) {
+    const cell = (value, [low, high]) => Math.round((cells * (value - low)) / (high - low));
+    const key = (model) => `${cell(Math.log10(valueOf(model, cost)), xRange)} ${cell(valueOf(model, score), yRange)}`;
+    kept = [...new Map(models.map((model) => [key(model), model])).values()];
+  }
+  return kept;
+}
+
 function frontFigure() {
   const axes = frontAxes();
   const { metric, cost, score, dots, beyond, xRange, yRange } = axes;
   const worse = beyond.map((model) => `${model.name} ${textOf(model, score)}`);
-  find("#front-beyond").textContent = worse.length ? `Off the chart, and worse: ${listed(worse)}.` : "";
   const [accent, grey] = [colour("accent"), colour("grey")];
   const having = (...states) => dots.filter((model) => states.includes(model.status));
+  const others = having("stopped", "running", "completed");
+  const shown = thinned(others, axes);
+  find("#front-notes").textContent = [
+    worse.length ? `Off the chart, and worse: ${listed(worse)}.` : "",
+    shown.length < others.length ? "Where grey dots crowd, one stands for several. The table of all trials has each." : "",
+  ].join(" ").trim();
   const tip = (model) => {
     const scores = [...new Set([metric, ...MAIN_METRICS])].map((own) => `${own.title} ${textOf(model, scoreKey(own))}`);
     return [`<b>${inert(model.name)}</b>`, ...[model.about, costLine(model), scores.join(" · ")].map(inert)].join("<br>");
@@ -143,8 +160,8 @@ function frontFigure() {
   const reach = (end) => onFront.map((model) => Math.abs((model.intervals[metric.name]?.[end] ?? valueOf(model, score)) - valueOf(model, score)));
   front.error_y = { visible: few, symmetric: false, array: reach("high"), arrayminus: reach("low"), color: `${accent}55`, thickness: 1, width: 0 };
   const data = [
-    points("Stopped", having("stopped", "running"), { color: grey, size: 6, symbol: "x-thin", line: { color: grey, width: 1 } }),
-    points("Beaten", having("completed"), { color: grey, size: few ? 7 : 4 }),
+    points("Stopped", shown.filter((model) => model.status !== "completed"), { color: grey, size: 6, symbol: "x-thin", line: { color: grey, width: 1 } }),
+    points("Beaten", shown.filter((model) => model.status === "completed"), { color: grey, size: few ? 7 : 4 }),
     best,
     points("Baselines", having("baseline"), { color: colour("ink"), size: 11, symbol: "diamond" }),
     front,

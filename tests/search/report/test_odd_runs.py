@@ -100,6 +100,17 @@ def test_strata_switch_between_metrics(page):
     assert [table.is_visible() for table in page.locator(".stratum").all()] == [False, False, True]
 
 
+@pytest.mark.slow
+def test_a_large_run_thins_its_grey_dots_but_keeps_the_whole_front(browser, tmp_path):
+    run = load_run(write_run(tmp_path, trials=800, pairs=5))
+    write_report(run, pictures=False)
+    with browser.opened(tmp_path) as page:
+        traces = chart(page, "front-plot").evaluate("own => own.data.map(t => t.customdata)")
+        assert sorted(traces[-1]) == sorted(ids(run.pareto))
+        assert 200 < len(traces[0] + traces[1]) <= 400
+        expect(page.locator("#front-notes")).to_contain_text("one stands for several")
+
+
 def test_a_devices_figures_choose_on_the_page_and_in_its_command(browser, tmp_path):
     run = run_of(
         tmp_path / "run", {}, {"gflops": 2.0, "val_iou": 0.6}, {"gflops": 4.0, "val_iou": 0.7}
