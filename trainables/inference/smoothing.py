@@ -8,10 +8,12 @@ import numpy as np
 
 from trainables.data.photos.resize import grid_size, shrink
 from trainables.inference.predictor import sigmoid
+from trainables.metrics.thresholds import logit
 
 MEMORY = 0.85  # The weight of a frame, as a share of the next one's.
 _FLOW_SIDE, _LEAST_SIDE = 960, 64  # Motion is found in frames of this size at most, and at least.
-_SUREST = 1e-7
+_HYSTERESIS = np.float32(0.2)  # In logits: by so much a pixel leans to the side that it was on.
+_SUREST, _MOST_LIFT, _AREA_STEP = 1e-7, 1, 3
 _SAMPLE_STEP = 8
 _PATCH = (15, 15)
 # Mean differences over a patch, in grey levels. By so much the flow must explain it better than the
@@ -87,12 +89,14 @@ class Tracker:
 class Smoother:
     """A mean of the probabilities so far. Older frames count less, and mismatched ones nothing.
 
-    It looks only back, so a drone could do the same in flight.
+    It looks only back, so a drone could do the same in flight. `decide` makes a mask of logits by
+    `threshold`, and may clean it up.
     """
 
-    def __init__(self, decide: Callable[[np.ndarray], np.ndarray]) -> None:
-        self._decide, self._tracker = decide, Tracker()
-        self._mean = self._weights = np.zeros(0, np.float32)
+    def __init__(self, threshold: float, decide: Callable[[np.ndarray], np.ndarray]) -> None:
+        self._level, self._decide, self._tracker = logit(threshold), decide, Tracker()
+        self._mean = self._weights = self._sides = np.zeros(0, np.float32)
+        self._lift = 0.0
         self.flicker, self.smoothed_flicker = Flicker(), Flicker()
 
     def add(self, frame: np.ndarray, logits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -103,13 +107,26 @@ class Smoother:
             self._weights = past + 1
             # Moved bilinearly again and again, a thin line would fade.
             self._mean = (motion.carried(self._mean, cv2.INTER_CUBIC) * past + own) / self._weights
+            mean = self._mean.clip(_SUREST, 1 - _SUREST)
+            smoothed = np.log(mean / (1 - mean)) + motion.carried(self._sides) * motion.trust
+            self._lift += (1 - MEMORY) * (self._shortfall(smoothed, logits) - self._lift)
+            smoothed += self._lift * motion.trust
         else:
-            self._mean, self._weights = own, np.ones_like(own)
-        mean = self._mean.clip(_SUREST, 1 - _SUREST)
-        mask = self._decide(smoothed := np.log(mean / (1 - mean)))
+            self._mean, self._weights, smoothed = own, np.ones_like(own), logits
+        self._sides = np.where(smoothed > self._level, _HYSTERESIS, -_HYSTERESIS)
+        mask = self._decide(smoothed)
         self.flicker.add(self._decide(logits), motion)
         self.smoothed_flicker.add(mask, motion)
         return smoothed, mask
+
+    def _shortfall(self, smoothed: np.ndarray, logits: np.ndarray) -> float:
+        """What to add to `smoothed` for the area that `logits` give. A mean thins faint strokes."""
+        every = np.s_[::_AREA_STEP, ::_AREA_STEP]
+        background = np.mean(logits[every] <= self._level)
+        if background in (0, 1):
+            return 0
+        gap = self._level - np.quantile(smoothed[every], background)
+        return float(np.clip(gap, -_MOST_LIFT, _MOST_LIFT))
 
 
 class Flicker:

@@ -50,7 +50,7 @@ def predict_video(
     advance: Callable[[], None],
 ) -> WrittenVideo:
     """Of a video that is cut off, the frames before the cut are written before that is raised."""
-    smoother = Smoother(predictor.decide) if smooth else None
+    smoother = Smoother(predictor.threshold, predictor.decide) if smooth else None
     count, failure = 0, None
     with open_video(path) as video:
         frames = video.frames()

@@ -8,7 +8,7 @@ import numpy as np
 
 from trainables.metrics.centre_lines import CentreLines, centre_lines
 
-_RAY_STEP = 0.25
+_RAY_STEP, _STEPS_AT_ONCE = 0.25, 24
 # From the middle of its last disk, within these angles, a round end reaches 1 radius and a square
 # one 1.4. Between these two ratios, an end counts as partly round.
 _FAN, _SQUARENESS = range(21, 70, 8), (1.08, 1.22)
@@ -102,11 +102,14 @@ def _greatest_width(mask: np.ndarray, lines: CentreLines) -> float:
 def _reach(mask: np.ndarray, origins: np.ndarray, directions: np.ndarray) -> np.ndarray:
     """How far each ray runs before it leaves the foreground."""
     reach, going = np.zeros(len(origins)), np.arange(len(origins))
-    last = np.array(mask.shape) - 1
+    last, ahead = np.array(mask.shape) - 1, _RAY_STEP * (np.arange(_STEPS_AT_ONCE) + 0.5)
     while len(going):
-        places = origins[going] + directions[going] * (reach[going, None] + _RAY_STEP / 2)
-        going = going[mask[*np.rint(places).astype(np.intp).clip(0, last).T]]
-        reach[going] += _RAY_STEP
+        distances = reach[going, None, None] + ahead[:, None]
+        places = np.rint(origins[going, None] + directions[going, None] * distances)
+        rows, columns = places.astype(np.intp).clip(0, last).transpose(2, 0, 1)
+        inside = np.logical_and.accumulate(mask[rows, columns], axis=1)
+        reach[going] += _RAY_STEP * inside.sum(axis=1)
+        going = going[inside[:, -1]]
     return reach
 
 

@@ -150,7 +150,7 @@ def noisy(truth, random):
 
 def test_smoothing_halves_the_flicker_gains_iou_and_reports_the_true_flicker():
     clip, random = camera_move(PHOTO.shape, (160, 128), 25), np.random.default_rng(0)
-    truths, smoother = list(clip.truths(MASK > 0)), Smoother(lambda logits: logits > 0)
+    truths, smoother = list(clip.truths(MASK > 0)), Smoother(0.5, lambda logits: logits > 0)
     plain, smoothed = [], []
     for frame, truth in zip(clip.filmed(PHOTO), truths, strict=True):
         plain.append((logits := noisy(truth, random)) > 0)
@@ -161,8 +161,19 @@ def test_smoothing_halves_the_flicker_gains_iou_and_reports_the_true_flicker():
     assert smoother.smoothed_flicker.share == pytest.approx(clip.flicker(smoothed), abs=0.02)
 
 
+def test_smoothing_keeps_the_area_of_strokes_that_are_seen_only_now_and_then():
+    random, smoother = np.random.default_rng(0), Smoother(0.5, lambda logits: logits > 0)
+    faint = cv2.GaussianBlur((MASK > 0) * np.float32(1.9), (0, 0), 2) - 2
+    areas = []
+    for _ in range(30):
+        logits = faint + 0.4 * random.standard_normal(faint.shape, np.float32)
+        areas.append([(logits > 0).sum(), smoother.add(PHOTO, logits)[1].sum()])
+    plain, smoothed = np.mean(areas[-10:], axis=0)
+    assert smoothed == pytest.approx(plain, rel=0.08)
+
+
 def test_a_near_branch_that_passes_faster_than_the_scene_leaves_no_trail():
-    random, smoother = np.random.default_rng(0), Smoother(lambda logits: logits > 0)
+    random, smoother = np.random.default_rng(0), Smoother(0.5, lambda logits: logits > 0)
     bark = cv2.GaussianBlur(random.integers(0, 120, (128, 14, 3), np.uint8), (0, 0), 1)
     for number in range(12):
         frame, truth = PHOTO[:128, number : number + 160].copy(), np.zeros((128, 160), bool)
@@ -173,7 +184,7 @@ def test_a_near_branch_that_passes_faster_than_the_scene_leaves_no_trail():
 
 
 def test_after_a_cut_or_a_change_of_size_the_past_is_forgotten():
-    smoother, full = Smoother(lambda logits: logits > 0), np.full((256, 256), 4, np.float32)
+    smoother, full = Smoother(0.5, lambda logits: logits > 0), np.full((256, 256), 4, np.float32)
     for _ in range(4):
         smoother.add(PHOTO // 3, full)
     assert not smoother.add(255 - PHOTO // 3, -full)[1].any()
