@@ -44,6 +44,9 @@ def quantised(content: bytes, images: Iterable[np.ndarray]) -> bytes:
                 op_types_to_quantize=OPERATORS,
                 nodes_to_quantize=network,
                 per_channel=True,
+                # Weights of 7 bits. An x86 CPU without VNNI adds pairs of products in 16 bits,
+                # where those of 8 saturate, and the file would give other masks there.
+                reduce_range=True,
                 # With signed maps, half of a residual network stays in float32 on x86.
                 activation_type=QuantType.QUInt8,
             )

@@ -131,6 +131,9 @@ def test_int8_holds_every_convolution_and_none_of_the_resizing(twig):
         nodes = [node for node in written.graph.node if node.op_type == kind]
         assert {makers.get(node.input[1]) == "DequantizeLinear" for node in nodes} == {quantised}
     assert written.ir_version <= 8 and model.iou_with_predict(PHOTO) > 0.8
+    signed = (own for own in written.graph.initializer if own.data_type == onnx.TensorProto.INT8)
+    largest = max(np.abs(onnx.numpy_helper.to_array(own).astype(int)).max() for own in signed)
+    assert 0 < 2 * 255 * largest < 2**15  # Two products fit the 16 bits in which AVX2 adds them.
 
 
 @pytest.mark.parametrize(("zoom", "shape"), [(1, (100, 100)), (1, (400, 400)), (2, (64, 48))])
