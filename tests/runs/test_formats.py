@@ -42,7 +42,8 @@ def test_a_kept_run_resumes_and_extends_with_its_results_whole(kept):
     assert len(after) == len(before) + 1
     assert {row["status"] for row in after} <= {"completed", "stopped"}
     for old, new in zip(before, after, strict=False):
-        assert old["status"] != "completed" or old.items() <= new.items()
+        if old["status"] == "completed":  # A trial without a stored reason gains one.
+            assert new["reason"] and (old | {"reason": new["reason"]}).items() <= new.items()
 
 
 def test_a_newer_format_gets_a_clear_message_and_is_left_alone(kept):

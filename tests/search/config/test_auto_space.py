@@ -118,8 +118,9 @@ def test_a_run_of_format_1_keeps_its_space_grid_and_thin_width_under_the_new_def
     kept = shutil.copytree(tiny.RUNS / "format-1", tmp_path / "kept")
     before = load_run(kept / "run").info
     after = run(kept / "data", out=kept / "run", quiet=True).info
-    for key in ("space", "eval_size", "thin_width", "objectives", "settings"):
+    for key in ("space", "eval_size", "thin_width", "objectives"):
         assert after[key] == before[key]
+    assert after["settings"] == before["settings"] | {"max_latency_ms": None}
     with pytest.raises(UserError, match="holds a different run"):
         run(kept / "data", out=kept / "run", space="auto", quiet=True)
 
