@@ -108,7 +108,8 @@ def holds_times(path: Path) -> bool:
 def main() -> None:
     folder = Path(__file__).absolute().parent
     parser = argparse.ArgumentParser(description="Time the ONNX files beside this script.")
-    parser.add_argument("--threads", type=int, default=os.cpu_count(), help="default: all cores")
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    parser.add_argument("--threads", type=int, default=cores, help="default: all usable cores")
     parser.add_argument("--provider", default=CPU, choices=onnxruntime.get_available_providers())
     parser.add_argument("--out", type=Path, default=folder / "latency.json")
     given = parser.parse_args()
