@@ -15,6 +15,8 @@ POOL, CHILDREN, PARENTS, LOCAL_SEARCH_ROUNDS = 400, 200, 8, 3
 SHORTLIST, MOST_COUNTS = 64, 2  # Scored again after a count, and counts, each up to a second.
 MOST_REFUSALS = 40  # In a row, likeliest first. Then nothing is taken to fit the limit.
 
+Ranked = list[tuple[float, Params]]  # Configurations with their utility, the highest first.
+
 
 def maximize_acquisition(
     acquisition: Acquisition,
@@ -25,7 +27,7 @@ def maximize_acquisition(
     tried: TriedConfigs,
     rng: np.random.Generator,
     seconds_left: float,
-) -> tuple[Params | None, list[Params]]:
+) -> tuple[Params | None, Ranked]:
     """The best of `pool` and of so many rounds of its leaders' neighbours; and `pool`, ranked."""
 
     def utility(some: Sequence[Params]) -> np.ndarray:
@@ -33,7 +35,7 @@ def maximize_acquisition(
         return acquisition(some, log_costs, seconds_left) + np.log(chance + 1e-300)
 
     scores = utility(pool)
-    ranked = [pool[index] for index in np.argsort(-scores)]
+    ranked = [(scores[index], pool[index]) for index in np.argsort(-scores).tolist()]
     for _ in range(rounds):
         parents = [pool[index] for index in np.argsort(-scores)[:PARENTS]]
         scored = {frozenset(params.items()) for params in pool}

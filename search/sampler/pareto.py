@@ -29,17 +29,25 @@ from search.sampler.costs import Costs
 from search.sampler.encoding import LOG_STEPS, Params, is_number
 from search.sampler.history import TOTAL_STEPS, History, front_of, most_useful
 from search.sampler.inferred_space import switch_off
-from search.sampler.maximize import CHILDREN, LOCAL_SEARCH_ROUNDS, POOL, maximize_acquisition
+from search.sampler.maximize import (
+    CHILDREN,
+    LOCAL_SEARCH_ROUNDS,
+    POOL,
+    Ranked,
+    maximize_acquisition,
+)
 from search.sampler.prior import Prior, PriorMean
 from spaces.errors import SegfrontError
 
 _LOCK = threading.RLock()  # For `n_jobs`. Not an attribute, so that a sampler can be copied.
 # The matrices are small, and threads that spin would stall beside the trials.
 _BLAS = ThreadpoolController()
-# A fit makes a proposal for each so many slots. What it then misses is little beside the results
-# that are still in training. Fewer keep more slots busy, on older knowledge.
-SLOTS_PER_PLAN = 8
-BATCH_POOL = 150  # The fit's best configurations, among which its later proposals choose.
+# With many slots, a fit makes a proposal for each so many of those past the first. What it then
+# misses is little beside the results that are still in training. Fewer keep more slots busy.
+SLOTS_PER_PLAN, UNBATCHED_SLOTS = 3, 16
+# A proposal lowers the utility of the others, so only the leaders need scoring again after it, as
+# in the lazy greedy method of Minoux (1978).
+RESCORED = 24
 
 
 @dataclass
@@ -47,7 +55,7 @@ class _Batch:
     """Fitted models that go on proposing from `pool`, after trial `latest` and before `end`."""
 
     acquisition: Acquisition
-    pool: list[Params]
+    pool: Ranked
     latest: int
     end: int
 
@@ -130,7 +138,8 @@ class ParetoSampler(BaseSampler):
             self._history.plans.pop(len(trials), None)
             plan = self._next_of_batch(trials, seconds_left)
             if plan is None:
-                plan = self._plan(trials, len(trials), {}, seconds_left, slots // SLOTS_PER_PLAN)
+                batch_size = (slots - UNBATCHED_SLOTS) // SLOTS_PER_PLAN
+                plan = self._plan(trials, len(trials), {}, seconds_left, batch_size)
             if plan is None:
                 return None
             self._history.plans[len(trials)] = plan
@@ -290,7 +299,7 @@ class ParetoSampler(BaseSampler):
         self.beliefs.clear()
         self.beliefs.update(zip(running, acquisition.beliefs, strict=True))
         if batch_size > 1:
-            self._batch = _Batch(acquisition, ranked[:BATCH_POOL], number, number + batch_size)
+            self._batch = _Batch(acquisition, ranked, number, number + batch_size)
         return self._chosen(best, number, acquisition)
 
     @_BLAS.wrap(limits=1, user_api="blas")
@@ -300,11 +309,12 @@ class ParetoSampler(BaseSampler):
             return None
         batch.latest, candidates = number, self._candidates({})
         tried, rng = TriedConfigs(map(self._history.params, trials)), self._rng(number)
-        if not (pool := candidates.again(batch.pool, tried)):
+        if not (pool := candidates.again([own for _, own in batch.pool[:RESCORED]], tried)):
             return None
-        best, _ = maximize_acquisition(
+        best, ranked = maximize_acquisition(
             batch.acquisition, pool, 0, candidates, self._costs, tried, rng, seconds_left
         )
+        batch.pool = sorted(ranked + batch.pool[RESCORED:], key=lambda own: -own[0])
         return self._chosen(best, number, batch.acquisition)
 
     def _chosen(self, best: Params | None, number: int, acquisition: Acquisition) -> Params | None:

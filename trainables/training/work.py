@@ -110,7 +110,7 @@ class FinalScores:
 
     columns: Scores
     # For "val" (each fold's images in turn) and "test": images x metrics, NaN where not defined.
-    image_scores: dict[str, np.ndarray]
+    image_scores: dict[str, np.ndarray] = field(repr=False)  # Tune formats every result.
     seconds: float = 0.0  # That the scoring took.
 
 

@@ -370,8 +370,8 @@ def test_many_slots_share_a_fit_and_still_find_the_front(monkeypatch):
         "search.sampler.pareto.Acquisition",
         lambda *given, **named: fits.append(1) or Acquisition(*given, **named),
     )
-    trials = in_parallel(32, 72).trials
-    assert (len(fits), distinct(trials)) == (72 / 4, 72)
+    trials = in_parallel(34, 72).trials
+    assert (len(fits), distinct(trials)) == (72 / 6, 72)
     for size in SIZES:
         best = max(quality(trial.params) for trial in trials if trial.params["size"] == size)
         assert best > quality({"kind": "b", "size": size}) - 0.02
