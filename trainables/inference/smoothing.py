@@ -14,7 +14,8 @@ MEMORY = 0.85  # The weight of a frame, as a share of the next one's.
 _FLOW_SIDE, _LEAST_SIDE = 960, 64  # Motion is found in frames of this size at most, and at least.
 _HYSTERESIS = np.float32(0.2)  # In logits: by so much a pixel leans to the side that it was on.
 _SUREST, _MOST_LIFT, _AREA_STEP = 1e-7, 1, 3
-_SAMPLE_STEP = 8
+_SAMPLE_STEP, _TEXTURED_SHARE = 8, 0.1
+_ALIGNED_SIDE, _ALIGNING = 256, (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 4, 1e-4)
 _PATCH = (15, 15)
 # Mean differences over a patch, in grey levels. By so much the flow must explain it better than the
 # camera's motion does. And between these two, its past goes from trusted to forgotten.
@@ -49,8 +50,11 @@ class Tracker:
         self._grid, self._whole_grid = _grid(self._before.shape), _grid(self._shape)
         self._flow = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_FAST)
 
-    def follow(self, frame: np.ndarray) -> Motion | None:
-        """None for the first frame, and for one of a new size."""
+    def follow(self, frame: np.ndarray, found: np.ndarray, earlier: np.ndarray) -> Motion | None:
+        """`found` is the frame's probabilities, and `earlier` those for the frame before.
+
+        None for the first frame, and for one of a new size.
+        """
         if frame.shape[:2] != self._shape:
             self._start(frame)
             return None
@@ -58,7 +62,8 @@ class Tracker:
         self._before = now
         sources = self._grid + self._flow.calc(now, before, None)  # type: ignore[call-overload]
         mismatch = _mismatch(now, before, sources)
-        if (camera := self._camera(now, sources)) is not None:
+        if (matrix := self._camera(now, sources)) is not None:
+            camera = cv2.perspectiveTransform(self._grid, self._aligned(matrix, found, earlier))
             own = _mismatch(now, before, camera)
             fits = own < mismatch + _CLEARLY_BETTER
             sources, mismatch = (
@@ -74,12 +79,31 @@ class Tracker:
         return Motion(whole, cv2.resize(trust, (width, height)))
 
     def _camera(self, now: np.ndarray, sources: np.ndarray) -> np.ndarray | None:
-        """The homography that fits the flow at the half of the places that has most texture."""
+        """The homography that fits the flow at the places that have most texture."""
         every = np.s_[_SAMPLE_STEP // 2 :: _SAMPLE_STEP, _SAMPLE_STEP // 2 :: _SAMPLE_STEP]
         texture = cv2.cornerMinEigenVal(now, _SAMPLE_STEP)[every]
-        chosen = texture >= np.median(texture)
+        chosen = texture >= np.quantile(texture, 1 - _TEXTURED_SHARE)
         matrix, _ = cv2.findHomography(self._grid[every][chosen], sources[every][chosen], cv2.LMEDS)
-        return None if matrix is None else cv2.perspectiveTransform(self._grid, matrix)
+        return matrix
+
+    def _aligned(self, matrix: np.ndarray, found: np.ndarray, earlier: np.ndarray) -> np.ndarray:
+        """`matrix`, refined on the strokes themselves (ECC: Evangelidis and Psarakis, 2008).
+
+        A codec moves faint texture by its own guess, so the flow there is off by enough to smear.
+        """
+        shape = grid_size(self._before.shape, _ALIGNED_SIDE)
+        down, across = np.divide(self._before.shape, shape)
+        enlarging = np.array([[across, 0, (across - 1) / 2], [0, down, (down - 1) / 2], [0, 0, 1]])
+        small = np.linalg.inv(enlarging) @ matrix @ enlarging
+        now, before = (
+            cv2.resize(own, shape[::-1], interpolation=cv2.INTER_AREA) for own in (found, earlier)
+        )
+        start = (small / small[2, 2]).astype(np.float32)
+        try:
+            _, small = cv2.findTransformECC(now, before, start, cv2.MOTION_HOMOGRAPHY, _ALIGNING)
+        except cv2.error:  # Nothing is found, or nothing like it was.
+            return matrix
+        return enlarging @ small @ np.linalg.inv(enlarging)
 
     def _grey(self, frame: np.ndarray) -> np.ndarray:
         size = (max(side, _LEAST_SIDE) for side in grid_size(self._shape, _FLOW_SIDE))
@@ -102,7 +126,7 @@ class Smoother:
     def add(self, frame: np.ndarray, logits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The next frame's smoothed logits, and their mask."""
         own = sigmoid(logits)  # Unlike a logit, one frame's probability cannot outweigh many.
-        if motion := self._tracker.follow(frame):
+        if motion := self._tracker.follow(frame, own, self._mean):
             past = motion.carried(self._weights) * motion.trust * np.float32(MEMORY)
             self._weights = past + 1
             # Moved bilinearly again and again, a thin line would fade.

@@ -183,6 +183,15 @@ def test_a_near_branch_that_passes_faster_than_the_scene_leaves_no_trail():
     assert iou(mask, truth) > 0.9
 
 
+def test_strokes_are_followed_where_the_frames_show_no_motion():
+    smoother, blank = Smoother(0.5, lambda logits: logits > 0), np.full((128, 128, 3), 90, np.uint8)
+    logits = cv2.GaussianBlur((MASK > 0) * np.float32(8) - 4, (0, 0), 1)
+    for number in range(12):
+        seen = logits[64:192, 60 + number : 188 + number]
+        mask = smoother.add(blank, seen)[1]
+    assert iou(mask, seen > 0) > 0.95
+
+
 def test_after_a_cut_or_a_change_of_size_the_past_is_forgotten():
     smoother, full = Smoother(0.5, lambda logits: logits > 0), np.full((256, 256), 4, np.float32)
     for _ in range(4):
