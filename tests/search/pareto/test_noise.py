@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from search.pareto.fronts import unit_scaled
-from search.pareto.noise import noise_of
+from search.pareto.noise import is_informative, noise_of
 
 
 def test_noise_is_the_standard_error_without_what_all_models_share():
@@ -19,6 +19,12 @@ def test_too_few_scores_show_no_noise(shape):
 
 
 def test_an_objective_that_is_about_zero_for_all_is_not_stretched():
-    points = np.array([[0.5, 0.0001, 0.50], [0.9, 0, 0.56]])
+    points = np.array([[0.5, 0.0001, 0.50], [0.9, 0, 0.60]])
     noise = np.array([0.01, noise_of(np.zeros((2, 9)), is_share=True), 0.02])
-    np.testing.assert_allclose(unit_scaled(points, noise=noise), [[0, 1, 0.7], [1, 1, 1]])
+    np.testing.assert_allclose(unit_scaled(points, noise=noise), [[0, 1, 0.5], [1, 1, 1]])
+
+
+@pytest.mark.parametrize("models", [2, 3, 4, 6])
+def test_pure_noise_passes_once_in_a_thousand_among_few_models(models):
+    scores = np.random.default_rng(0).standard_normal((models, 10_000))
+    assert 2 <= is_informative(scores, np.ones(10_000)).sum() <= 20
