@@ -57,6 +57,10 @@ class Pins:
 
     __del__ = close
 
+    def __reduce__(self) -> tuple[type["Pins"], tuple[()]]:
+        """A copy holds nothing. In another process, it would close that one's files."""
+        return Pins, ()
+
     def _pin(self, name: str, size: int) -> bool:
         try:
             descriptor = os.open(cache_folder() / name, os.O_RDONLY)

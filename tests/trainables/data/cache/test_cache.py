@@ -206,3 +206,13 @@ def test_a_limit_that_is_no_number_is_named(data, monkeypatch):
     monkeypatch.setenv("SEGFRONT_CACHE_GB", "lots")
     with pytest.raises(UserError, match="SEGFRONT_CACHE_GB is 'lots'"):
         build(data)
+
+
+def test_a_pickled_copy_of_pins_closes_no_file(tmp_path, monkeypatch):
+    monkeypatch.setenv("SEGFRONT_CACHE", str(tmp_path))
+    (tmp_path / "array").write_bytes(b"1")
+    pins = store.Pins()
+    assert pins.missing({"array": 1}) == {}
+    (descriptor,) = pins._locked.values()
+    pickle.loads(pickle.dumps(pins)).close()
+    assert os.fstat(descriptor).st_size == 1
