@@ -2,7 +2,7 @@
 
 It shares segfront's split, loss and scoring, and reuses its actors. Photos are resized once and
 kept in memory. Small ones are squashed to squares. Large ones train on random crops, at the scales
-that segfront derives for them. Its clock starts once segfront has read the data for it.
+that segfront derives for them. Its clock starts once the data is read and the weights are fetched.
 
 python -m benchmarks.stock --data DIR --minutes 14 --out stock.json
 """
@@ -19,7 +19,7 @@ import click
 
 from search.config.request import read_request
 from search.config.run_config import RunConfig, prepare
-from search.execution.launcher import connected
+from search.execution.launcher import connected, environment
 from spaces.candidate import Candidate, Size, resized_shape
 from spaces.catalog.backbones import backbone_row
 from trainables.data.dataset import Dataset
@@ -28,6 +28,7 @@ from trainables.data.labels.reading import MaskReading
 from trainables.data.pairs import Pair
 from trainables.data.photos.resize import to_grid
 from trainables.metrics.scoring import mean_scores, score
+from trainables.models.backbones.weights import weights_file
 
 NETWORKS = {
     "head": ["unet", "fpn", "deeplabv3plus"],
@@ -187,8 +188,10 @@ def trial(chosen: dict, run_config: RunConfig) -> dict:
 @click.option("--out", required=True, type=click.Path(path_type=Path))
 def main(out: Path, minutes: float, **options: object) -> None:
     run_config = prepare(read_request(options))
-    started = time.time()
-    with connected(None), tempfile.TemporaryDirectory() as storage:
+    for name in NETWORKS["backbone"]:  # So that no trial waits for the hub.
+        weights_file(backbone_row(name))
+    started, offline = time.time(), environment({"HF_HUB_OFFLINE": "1"})
+    with offline, connected(None), tempfile.TemporaryDirectory() as storage:
         from ray import tune
         from ray.tune.search.optuna import OptunaSearch
 
