@@ -1,6 +1,8 @@
 import os
 import sys
+from contextlib import ExitStack
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 
@@ -19,6 +21,23 @@ def steady_threads(monkeypatch):
     """Results are equal to the last bit only on equal numbers of threads."""
     if threads := sys.modules.get("trainables.threads"):
         monkeypatch.setattr(threads, "free_cores", lambda: 1024)
+
+
+@pytest.fixture(autouse=True)
+def forget_plugins():
+    """What a test adds would otherwise reach whichever tests follow it in its process."""
+    from spaces.catalog import backbones, losses, metrics
+    from trainables import plugins
+    from trainables.losses import terms
+    from trainables.metrics import definitions
+
+    tables = backbones.BACKBONES, metrics.METRICS, definitions.DEFINITIONS, terms._TERMS
+    names = list(losses.LOSSES)
+    with ExitStack() as stack:
+        for table in (*tables, plugins.ADDED):
+            stack.enter_context(patch.dict(table))
+        yield
+    losses.LOSSES[:] = names
 
 
 @pytest.fixture(scope="session")

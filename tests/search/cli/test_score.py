@@ -9,7 +9,6 @@ from search.cli.main import main
 from spaces.catalog.metrics import METRICS
 from tests.trainables.metrics.test_scoring import CASES, drawn
 from trainables.data.demo import draw_tree
-from trainables.metrics.definitions import DEFINITIONS
 
 PHOTO, TREE = draw_tree(96, np.random.default_rng(0))
 SHARE = float(np.mean(TREE > 0))
@@ -131,10 +130,7 @@ def test_a_plugins_metric_is_scored_too(tmp_path):
     )
     save("truth/a.png", TREE)
     save("pred/a.png", TREE)
-    try:
-        assert means("--plugin", "mine.py")["share"] == pytest.approx(SHARE)
-    finally:
-        del METRICS["share"], DEFINITIONS["share"]
+    assert means("--plugin", "mine.py")["share"] == pytest.approx(SHARE)
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,6 @@ from torch.nn.functional import max_pool2d
 from spaces.candidate import Candidate
 from spaces.catalog.losses import LOSSES, TOPOLOGY_LOSSES
 from spaces.errors import UserError
-from trainables.losses import terms as losses
 from trainables.losses.soft_skeleton import soft_skeleton
 from trainables.losses.terms import add_loss, build_loss, needs_skeleton, tubed_skeleton
 
@@ -144,14 +143,10 @@ def test_a_tubed_skeleton_is_five_wide_and_stays_inside_the_mask():
 
 def test_an_added_loss_trains_and_splits_like_the_others():
     add_loss("squared", lambda logits, target, valid: (valid * (logits - target) ** 2).mean())
-    try:
-        logits, target, valid, _ = batch()
-        value = build_loss(Candidate("unet", loss="squared"))(logits, target, valid, None)
-        torch.testing.assert_close(value, (valid * (logits - target) ** 2).mean())
-        assert_split_batch_is_exact(Candidate("unet", loss="squared", topology_loss="cl_dice"))
-    finally:
-        LOSSES.remove("squared")
-        del losses._TERMS["squared"]
+    logits, target, valid, _ = batch()
+    value = build_loss(Candidate("unet", loss="squared"))(logits, target, valid, None)
+    torch.testing.assert_close(value, (valid * (logits - target) ** 2).mean())
+    assert_split_batch_is_exact(Candidate("unet", loss="squared", topology_loss="cl_dice"))
 
 
 @pytest.mark.parametrize("name", ["dice", "bcedice", "cl_dice"])

@@ -9,7 +9,6 @@ from scipy import ndimage
 from spaces.catalog.metrics import METRICS, PAPER_SCRIPT, STANDARD
 from spaces.errors import UserError
 from tests.trainables.metrics.literal import literal_scores
-from trainables.metrics.definitions import DEFINITIONS
 from trainables.metrics.scoring import Truth, add_metric, mean_scores, score
 
 CASES = json.loads(Path(__file__).with_name("metric_cases.json").read_text())
@@ -117,8 +116,7 @@ def test_means_leave_out_the_images_where_a_metric_is_not_defined():
 
 @pytest.fixture
 def own_name():
-    yield "extra_pixels"
-    del METRICS["extra_pixels"], DEFINITIONS["extra_pixels"]
+    return "extra_pixels"
 
 
 def test_an_added_metric_sees_ignored_pixels_as_background(own_name):

@@ -2,7 +2,7 @@ import pytest
 import torch
 from torch import nn
 
-from spaces.catalog.backbones import BACKBONES, backbone_name
+from spaces.catalog.backbones import backbone_name
 from spaces.errors import UserError
 from tests.trainables.models.cases import tiny
 from trainables.models.build import build_model
@@ -18,14 +18,6 @@ class Stairs(nn.Module):
 
     def forward(self, x):
         return [x := step(x) for step in self.steps]
-
-
-@pytest.fixture(autouse=True)
-def forget_added_backbones():
-    before = set(BACKBONES)
-    yield
-    for name in set(BACKBONES) - before:
-        del BACKBONES[name]
 
 
 @pytest.mark.parametrize(
