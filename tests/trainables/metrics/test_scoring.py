@@ -114,22 +114,17 @@ def test_means_leave_out_the_images_where_a_metric_is_not_defined():
     assert mean_scores(rows) == {"iou": 0.5, "recall": 0.5, "cpr": None}
 
 
-@pytest.fixture
-def own_name():
-    return "extra_pixels"
-
-
-def test_an_added_metric_sees_ignored_pixels_as_background(own_name):
-    add_metric(own_name, lambda truth, prediction: (prediction & ~truth).sum(), False)
+def test_an_added_metric_sees_ignored_pixels_as_background():
+    add_metric("extra_pixels", lambda truth, prediction: (prediction & ~truth).sum(), False)
     truth = Truth(drawn(["#..."]), drawn(["...#"]))
-    assert score(truth, drawn(["####"]), [own_name]) == {own_name: 2.0}
-    assert not METRICS[own_name].higher_is_better
+    assert score(truth, drawn(["####"]), ["extra_pixels"]) == {"extra_pixels": 2.0}
+    assert not METRICS["extra_pixels"].higher_is_better
 
 
-def test_an_added_metric_that_returns_nan_is_an_error_not_a_score(own_name):
-    add_metric(own_name, lambda truth, prediction: float("nan"))
+def test_an_added_metric_that_returns_nan_is_an_error_not_a_score():
+    add_metric("extra_pixels", lambda truth, prediction: float("nan"))
     with pytest.raises(UserError, match="'extra_pixels' returned nan"):
-        score(Truth(drawn(["#"])), drawn(["#"]), [own_name])
+        score(Truth(drawn(["#"])), drawn(["#"]), ["extra_pixels"])
 
 
 @pytest.mark.parametrize("name", ["iou", "tsiou", "gflops", "loss", "my metric", "a,b", ""])
