@@ -9,23 +9,49 @@ from spaces.candidate import Candidate
 ZOOM = (0.9, 1.25)
 MULTI_SCALE_ZOOM = (0.5, 2.0)
 SHIFT = 0.08
+# Resampling changes how a thin stroke looks, and a small network that sees only resampled ones
+# does worse on the photo's own. So, as in nnU-Net, only a share of the crops is zoomed and tilted.
+WARPED_SHARE = 0.3
+CROP_ZOOM = (0.8, 1.25)
+TILT = 0.2  # In radians, where the scene has an up.
 LUMA = np.array([0.299, 0.587, 0.114])
 QUARTER_TURN = np.array([[0.0, -1.0], [1.0, 0.0]])
 
 
-def draw_warps(
+def draw_square_warps(
     candidate: Candidate, rotate: bool, count: int, rng: np.random.Generator
 ) -> np.ndarray:
     """`count` 2x2 matrices, from an offset (x, y) in the result to the offset in the source."""
-    least, most = MULTI_SCALE_ZOOM if candidate.multi_scale else ZOOM
-    window = np.exp(-rng.uniform(np.log(least), np.log(most), count))
-    warps = window[:, None, None] * np.eye(2)
+    windows = _draw_windows(MULTI_SCALE_ZOOM if candidate.multi_scale else ZOOM, count, rng)
+    return windows * _draw_flips(rotate, count, rng) if candidate.augment else windows * np.eye(2)
+
+
+def draw_crop_warps(
+    candidate: Candidate, rotate: bool, count: int, rng: np.random.Generator
+) -> np.ndarray:
+    """As `draw_square_warps`. Most only flip and turn, which keeps every pixel as it is."""
+    warps = np.tile(np.eye(2), (count, 1, 1))
     if candidate.augment:
-        warps[:, 0, 0] *= rng.choice([-1, 1], count)
-        if rotate:
-            turns = np.stack([np.linalg.matrix_power(QUARTER_TURN, n) for n in range(4)])
-            warps = turns[rng.integers(4, size=count)] @ warps
-    return warps
+        warped = rng.random(count) < WARPED_SHARE
+        angles = rng.uniform(-1, 1, warped.sum()) * (np.pi / 4 if rotate else TILT)
+        cos, sin = np.cos(angles)[:, None, None], np.sin(angles)[:, None, None]
+        warps[warped] = cos * np.eye(2) + sin * QUARTER_TURN
+        if not candidate.multi_scale:
+            warps[warped] *= _draw_windows(CROP_ZOOM, len(angles), rng)
+        warps = warps @ _draw_flips(rotate, count, rng)
+    return warps * _draw_windows(MULTI_SCALE_ZOOM, count, rng) if candidate.multi_scale else warps
+
+
+def _draw_windows(zoom: tuple[float, float], count: int, rng: np.random.Generator) -> np.ndarray:
+    """The source's pixels for one of the result's, as (count, 1, 1)."""
+    return np.exp(-rng.uniform(*np.log(zoom), (count, 1, 1)))
+
+
+def _draw_flips(rotate: bool, count: int, rng: np.random.Generator) -> np.ndarray:
+    flips = np.tile(np.eye(2), (count, 1, 1))
+    flips[:, 0, 0] = rng.choice([-1, 1], count)
+    turns = np.stack([np.linalg.matrix_power(QUARTER_TURN, n) for n in range(4)])
+    return turns[rng.integers(4, size=count)] @ flips if rotate else flips
 
 
 def with_shifts(warps: np.ndarray, rng: np.random.Generator) -> np.ndarray:

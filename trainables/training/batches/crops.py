@@ -6,14 +6,14 @@ import numpy as np
 from spaces.candidate import Candidate
 from spaces.catalog.compatibility import head_of, padded_shape
 from trainables.data.cache.arrays import POINT_UNIT, POINTS
-from trainables.training.batches.augment import draw_color_jitter, draw_warps
+from trainables.training.batches.augment import draw_color_jitter, draw_crop_warps
 from trainables.training.batches.base import Batch, Batches, Stream
 from trainables.training.distributed import ProcessGroup
 from trainables.training.work import Task
 
 # As in nnU-Net (Isensee et al., 2021). More would teach the network that foreground is common.
 FOREGROUND_OVERSAMPLING = 1 / 3
-SUBPIXELS = 128
+MARGIN = 2  # The pixels beyond a position that bicubic interpolation reads.
 
 
 def crop_shape(candidate: Candidate, largest: tuple[int, ...], rotate: bool) -> tuple[int, int]:
@@ -40,8 +40,8 @@ class Crops(Batches):
         candidate = self._candidate
         count = steps * candidate.batch_size
         warps = np.tile(np.eye(2), (count, 1, 1))
-        if (candidate.augment or candidate.multi_scale) and not plain:
-            warps = draw_warps(candidate, self._rotate, count, rng)
+        if not plain:
+            warps = draw_crop_warps(candidate, self._rotate, count, rng)
         photos, boxes, matrices = (
             part.reshape(steps, -1, *part.shape[1:]) for part in self._place(train, warps, rng)
         )
@@ -63,9 +63,6 @@ class Crops(Batches):
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Each crop's photo, the box of it that is read, and the 2x3 matrix from crop to box."""
         count, crop = len(warps), np.array(self.shape[::-1])
-        # OpenCV rounds in another way for each number of channels. On this grid, and half a step
-        # off it, no position is near a tie, so a photo and its mask take the same pixels.
-        warps = np.round(warps * SUBPIXELS) / SUBPIXELS
         reach = np.abs(warps) @ crop / 2
         photos, shares = rng.choice(train, count), rng.random((count, 2))
         marked = self._task.arrays.with_foreground(train)
@@ -79,18 +76,19 @@ class Crops(Batches):
         centres[aimed] += rng.uniform(-0.7, 0.7, points.shape) * reach[aimed]
         centres = np.floor(centres + 0.5)
         centres = centres.clip(np.minimum(reach, sizes // 2), np.maximum(sizes - reach, sizes // 2))
-        first = np.floor(centres - reach - 1).clip(0).astype(int)
-        last = np.ceil(centres + reach + 1).astype(int)
+        first = np.floor(centres - reach - MARGIN).clip(0).astype(int)
+        last = np.ceil(centres + reach + MARGIN).astype(int)
         origins = centres - 0.5 - first - warps @ (crop - 1) / 2
-        origins = (np.floor(origins * SUBPIXELS) + 0.5) / SUBPIXELS
         return photos, np.hstack([first, last]), np.dstack([warps, origins])
 
     def _cut(
         self, arrays: list[np.ndarray], photos: np.ndarray, boxes: np.ndarray, matrices: np.ndarray
     ) -> np.ndarray:
         crops = np.empty((len(photos), *self.shape, arrays[0].shape[2]), np.uint8)
-        flags = cv2.INTER_NEAREST | cv2.WARP_INVERSE_MAP
-        for crop, photo, box, matrix in zip(crops, photos, boxes.tolist(), matrices, strict=True):
+        # Bilinear would blur thin strokes. On whole pixels, nearest gives the same as bicubic.
+        kernels = np.where((matrices % 1).any(axis=(1, 2)), cv2.INTER_CUBIC, cv2.INTER_NEAREST)
+        places = photos, boxes.tolist(), matrices, (kernels | cv2.WARP_INVERSE_MAP).tolist()
+        for crop, photo, box, matrix, flags in zip(crops, *places, strict=True):
             left, top, right, bottom = box
             source = arrays[photo][top:bottom, left:right]
             cv2.warpAffine(source, matrix, self.shape[::-1], crop, flags, cv2.BORDER_REFLECT)

@@ -10,7 +10,7 @@ from trainables.files import cache_folder
 from trainables.losses.terms import tubed_skeleton
 from trainables.training.batches.augment import (
     draw_color_jitter,
-    draw_warps,
+    draw_square_warps,
     warp_squares,
     with_shifts,
 )
@@ -28,7 +28,7 @@ class Squares(Batches):
         order = np.concatenate(passes)[:count].reshape(steps, -1)
         warps = colours = None
         if (candidate.augment or candidate.multi_scale) and not plain:
-            turned = draw_warps(candidate, bool(candidate.rotate), count, rng)
+            turned = draw_square_warps(candidate, bool(candidate.rotate), count, rng)
             warps = self._upload_draws(with_shifts(turned, rng), steps)
         if candidate.augment and not plain:
             colours = self._upload_draws(draw_color_jitter(count, rng), steps)

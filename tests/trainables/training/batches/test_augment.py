@@ -6,14 +6,15 @@ from tests import tiny
 from trainables.training.batches.augment import (
     color_jitter,
     draw_color_jitter,
-    draw_warps,
+    draw_crop_warps,
+    draw_square_warps,
     warp_squares,
     with_shifts,
 )
 
 
 def warps_of(count, rng, rotate=False, **keys):
-    warps = draw_warps(tiny.candidate(**keys), rotate, count, rng)
+    warps = draw_square_warps(tiny.candidate(**keys), rotate, count, rng)
     return torch.from_numpy(with_shifts(warps, rng)).float()
 
 
@@ -45,6 +46,18 @@ def test_multi_scale_alone_flips_and_turns_nothing():
 
 @pytest.mark.parametrize(("rotate", "ways"), [(False, 2), (True, 8)])
 def test_only_a_scene_with_no_up_is_turned(rotate, ways):
-    signs = np.sign(draw_warps(tiny.candidate(), rotate, 200, np.random.default_rng(0)).round(6))
+    signs = np.sign(
+        draw_square_warps(tiny.candidate(), rotate, 200, np.random.default_rng(0)).round(6)
+    )
     assert len(np.unique(signs + 0.0, axis=0)) == ways
     assert rotate or (signs[:, 1, 1] == 1).all()
+
+
+@pytest.mark.parametrize(("rotate", "most"), [(False, 0.2), (True, np.pi)])
+def test_crops_are_tilted_only_a_little_where_the_scene_has_an_up(rotate, most):
+    warps = draw_crop_warps(tiny.twig(), rotate, 2000, np.random.default_rng(0))
+    across, down = warps[:, :, 1].T
+    assert np.abs(np.arctan2(across, down)).max() == pytest.approx(most, abs=0.01)
+    sides = np.linalg.svd(warps, compute_uv=False)
+    np.testing.assert_allclose(sides[:, 0], sides[:, 1])
+    assert (sides.min(), sides.max()) == pytest.approx((0.8, 1.25), abs=0.01)

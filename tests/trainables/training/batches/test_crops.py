@@ -46,16 +46,33 @@ def crops_of(task, count=300, plain=False, seed=0, train=TRAIN, **keys):
     return crops.stream(train, 1, np.random.default_rng(seed), plain)(0, slice(None))
 
 
+@pytest.fixture
+def true_colours(monkeypatch):
+    monkeypatch.setattr("trainables.training.batches.base.color_jitter", lambda images, _: images)
+
+
 @pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize("keys", [{"rotate": True}, {"rotate": False, "multi_scale": True}])
-def test_truth_and_ignored_pixels_move_with_photos_of_any_size(mixed, monkeypatch, seed, keys):
-    monkeypatch.setattr("trainables.training.batches.base.color_jitter", lambda images, _: images)
+def test_truth_and_ignored_pixels_move_with_photos_of_any_size(mixed, true_colours, seed, keys):
     batch = crops_of(mixed, seed=seed, topology_loss="skeleton_recall", **keys)
-    red = (255 * batch.images[:, :1]).round()
     assert batch.images.shape == (300, 3, 32, 32)
-    assert torch.equal(batch.target == 1, red == 250) and batch.target.any()
-    assert torch.equal(batch.valid == 0, red == 130) and not batch.valid.all()
-    assert batch.skeleton.any() and (batch.skeleton <= batch.target).all()
+    painted = (250 * batch.target * batch.valid + 130 * (1 - batch.valid)) / 255
+    # Bicubic overshoots a little, which the masks' bytes cannot hold.
+    assert (batch.images[:, :1] - painted).abs().max() < 0.15
+    assert (batch.target == 1).any() and (batch.valid == 0).any()
+    assert batch.skeleton.any() and (batch.target[batch.skeleton > 0] > 0.49).all()
+
+
+@pytest.mark.parametrize("rotate", [False, True])
+def test_most_augmented_crops_keep_the_photos_own_pixels(mixed, true_colours, rotate):
+    places = (255 * crops_of(mixed, 600, train=np.array([0]), rotate=rotate).images[:, 1:]).round()
+    steps = [places.diff(dim=dim).abs().sum(dim=1).flatten(1) for dim in (2, 3)]
+    assert 0.63 < (torch.cat(steps, dim=1) == 1).all(dim=1).float().mean() < 0.77
+
+
+def test_a_tilted_stroke_has_no_stairs(mixed):
+    target = crops_of(mixed, train=np.array([0])).target
+    assert ((target > 0.2) & (target < 0.8)).any()
 
 
 def test_a_plain_crop_is_a_window_of_its_photo_and_reaches_every_edge(mixed):
