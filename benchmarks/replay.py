@@ -2,13 +2,13 @@
 
 Every sampler gets the keys as categorical choices and nothing else; ours also gets the cost, and
 no prior. Optuna's see the cost on the log scale on which they are judged. Repeats and combinations
-that the table lacks are free for all.
+that the table lacks are free for all. `benchmarks.other_samplers` has those of other libraries.
 """
 
 import hashlib
 import json
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -19,7 +19,8 @@ import optuna
 from optuna.distributions import CategoricalDistribution
 from optuna.trial import TrialState
 
-from benchmarks.table import Row, Table, read_table
+from benchmarks.other_samplers import OTHERS
+from benchmarks.table import Table, Work, read_table, whole
 from search.sampler.pareto import ParetoSampler
 from search.scheduling.halving import rung_epochs
 from search.scheduling.scheduler import AllFailed, Clock, Scheduler
@@ -35,19 +36,12 @@ STOCK: dict[str, Callable[..., optuna.samplers.BaseSampler]] = {
     "gp": optuna.samplers.GPSampler,
 }
 SAMPLERS = ("halving", "pareto", *STOCK, "random")
-
-# Seconds of training, and the row that they completed, if any.
-Work = Iterator[tuple[float, Row | None]]
 Trace = list[tuple[float, float]]
 
 
 def new_study(table: Table, sampler: optuna.samplers.BaseSampler) -> optuna.Study:
     directions = ["maximize" if up else "minimize" for up in [*table.maximize, False]]
     return optuna.create_study(directions=directions, sampler=sampler)
-
-
-def whole(row: Row) -> tuple[float, Row | None]:
-    return row.epochs[-1].seconds, None if row.failed else row
 
 
 def at_random(table: Table, seed: int) -> Work:
@@ -81,7 +75,7 @@ class TableProblem:
         self.objectives = (*(f"q{n}" for n in range(len(table.maximize))), "gflops")
         self.maximize = [*table.maximize, False]
         self.distributions = {k: CategoricalDistribution(own) for k, own in table.choices.items()}
-        epochs = max(len(row.epochs) for row in table.rows.values())
+        epochs = table.epochs
         self._rungs = rung_epochs(epochs, steps_per_epoch) if steps_per_epoch else (epochs,)
 
     def complete(self, chosen: Params) -> dict:
@@ -140,6 +134,8 @@ def replay(
         work = at_random(table, seed)
     elif name in STOCK:
         work = by_sampler(table, STOCK[name](seed=seed), trials)
+    elif name in OTHERS:
+        work = OTHERS[name](table, seed, trials)
     else:
         problem = TableProblem(table, seed, steps if name == "halving" else None)
         work = by_scheduler(problem, TrialStore(), trials, budget and budget * mean_seconds)
@@ -193,7 +189,12 @@ def names(_context: click.Context, _option: click.Parameter, text: str) -> list[
 @click.option("--seconds", help="The training time of each line. Default: the cost.")
 @click.option("--signal", help="A smooth score, higher is better. Default: the first quality.")
 @click.option("--steps-per-epoch", default=1000, show_default=True, help="Sets the first rung.")
-@click.option("--samplers", default="", callback=names, help=f"Default: {','.join(SAMPLERS)}.")
+@click.option(
+    "--samplers",
+    default="",
+    callback=names,
+    help=f"Default: {','.join(SAMPLERS)}. Also {','.join(OTHERS)}.",
+)
 @click.option("--seeds", default=20, show_default=True)
 @click.option("--gp-seeds", default=5, show_default=True, help="GPSampler is slow.")
 @click.option("--trials", default=400, show_default=True, help="The most for one run.")
@@ -213,8 +214,8 @@ def command(
 ) -> None:
     if not columns["maximize"] + columns["minimize"]:
         raise click.UsageError("Name a quality column with --maximize or --minimize.")
-    if unknown := set(samplers) - set(SAMPLERS):
-        raise click.UsageError(f"Unknown sampler {unknown.pop()}. Choose from {SAMPLERS}.")
+    if unknown := set(samplers) - set(known := (*SAMPLERS, *OTHERS)):
+        raise click.UsageError(f"Unknown sampler {unknown.pop()}. Choose from {known}.")
     try:
         table = read_table(**columns)
     except ValueError as error:
@@ -226,7 +227,7 @@ def command(
     ]
 
     def run(name: str, seed: int) -> Trace:
-        if cache is None or name not in STOCK:
+        if cache is None or name not in STOCK | OTHERS:
             return replay(table, name, seed, trials, steps_per_epoch, budget)
         if not (kept := cache / f"{digest}-{name}-{seed}.json").exists():
             cache.mkdir(parents=True, exist_ok=True)
@@ -234,13 +235,13 @@ def command(
         return json.loads(kept.read_text())
 
     click.echo(f"Median cost in average trainings. The whole table costs {len(table.rows)}.")
-    click.echo(f"{'sampler':8} seeds" + "".join(f"{t:>9.0%} reached" for t in TARGETS))
+    click.echo(f"{'sampler':10} seeds" + "".join(f"{t:>9.0%} reached" for t in TARGETS))
     traces = {}
     for name in samplers or SAMPLERS[0 if columns["epoch"] else 1 :]:
         traces[name] = [run(name, seed) for seed in range(gp_seeds if name == "gp" else seeds)]
         costs = np.array([[cost_to(trace, target) for trace in traces[name]] for target in TARGETS])
         cells = [f"{np.median(row):9.2f} {np.isfinite(row).sum():7}" for row in costs]
-        click.echo(f"{name:8} {len(traces[name]):5}" + "".join(cells))
+        click.echo(f"{name:10} {len(traces[name]):5}" + "".join(cells))
     if picture:
         plot(traces, picture)
 

@@ -2,7 +2,7 @@
 
 import csv
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from search.pareto.fronts import unit_hypervolume, unit_scaled
+from search.pareto.fronts import ranges, unit_hypervolume, unit_scaled
 
 
 @dataclass(frozen=True)
@@ -33,6 +33,14 @@ class Row:
         return (*self.epochs[-1].values, self.cost)
 
 
+# A search: seconds of training, and the row that they completed, if any.
+Work = Iterator[tuple[float, Row | None]]
+
+
+def whole(row: Row) -> tuple[float, Row | None]:
+    return row.epochs[-1].seconds, None if row.failed else row
+
+
 @dataclass(frozen=True)
 class Table:
     keys: Sequence[str]
@@ -48,6 +56,10 @@ class Table:
     def total_seconds(self) -> float:
         return sum(row.epochs[-1].seconds for row in self.rows.values())
 
+    @cached_property
+    def epochs(self) -> int:
+        return max(len(row.epochs) for row in self.rows.values())
+
     def find(self, params: Mapping[str, Any]) -> Row | None:
         return self.rows.get(tuple(params[key] for key in self.keys))
 
@@ -56,14 +68,14 @@ class Table:
         return None if row is None else row.cost
 
     def share(self, rows: Iterable[Row]) -> float:
-        """The share of the table's hypervolume that these rows reach.
-
-        Each objective is scaled to 0..1 over the table, the cost on a log scale, and the
-        reference point is 1.1 on every axis.
-        """
+        """The share of the table's hypervolume that these rows reach."""
         every = self._every_point
-        volumes = (unit_hypervolume(unit_scaled(own, every)) for own in (self._points(rows), every))
-        return next(volumes) / next(volumes)
+        return unit_hypervolume(self.scaled(rows)) / unit_hypervolume(unit_scaled(every, every))
+
+    def scaled(self, rows: Iterable[Row]) -> np.ndarray:
+        """Each objective from the table's worst at 0 to its best at 1; the cost on a log scale."""
+        low, span = ranges(self._every_point, 0)
+        return (self._points(rows) - low) / span
 
     @cached_property
     def _every_point(self) -> np.ndarray:
