@@ -58,16 +58,25 @@ def by_botorch(table: Table, seed: int, trials: int, per_cost: bool = False) -> 
 
 
 def by_syne_tune(table: Table, seed: int, trials: int) -> Work:
-    """Multi-objective ASHA with its defaults, on a table of learning curves."""
+    """Multi-objective ASHA, on a table of learning curves."""
     from syne_tune.backend.trial_status import Trial
     from syne_tune.config_space import choice
     from syne_tune.optimizer.scheduler import SchedulerDecision
     from syne_tune.optimizer.schedulers.multiobjective.moasha import MOASHA
+    from syne_tune.optimizer.schedulers.multiobjective.multiobjective_priority import (
+        NonDominatedPriority,
+    )
+
+    def ranks(losses: np.ndarray) -> np.ndarray:
+        """In 0.16 the default gives the trials in order, where MOASHA reads each one's rank."""
+        return np.argsort(NonDominatedPriority()(losses))
 
     np.random.seed(seed)  # It draws from the global generator.
     names = [f"loss{n}" for n in range(len(table.maximize) + 1)]
     space = {key: choice(values) for key, values in table.choices.items()}
-    scheduler = MOASHA(space, names, time_attr="epoch", max_t=table.epochs, random_seed=seed)
+    scheduler = MOASHA(
+        space, names, time_attr="epoch", multiobjective_priority=ranks, max_t=table.epochs
+    )
     curves = _Curves(table)
     for number in range(trials):
         trial = Trial(number, scheduler.suggest().config, datetime.now())
