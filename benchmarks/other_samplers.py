@@ -77,7 +77,7 @@ def by_syne_tune(table: Table, seed: int, trials: int) -> Work:
     scheduler = MOASHA(
         space, names, time_attr="epoch", multiobjective_priority=ranks, max_t=table.epochs
     )
-    curves = _Curves(table)
+    curves = Curves(table)
     for number in range(trials):
         trial = Trial(number, scheduler.suggest().config, datetime.now())
         if (row := table.find(trial.config)) is None:
@@ -100,7 +100,7 @@ def by_neps(table: Table, seed: int, trials: int) -> Work:
     space = {key: neps.HPOCategorical(values) for key, values in table.choices.items()}
     space["epoch"] = neps.HPOInteger(1, table.epochs, is_fidelity=True)
     optimizer = neps.AskAndTell(neps.algorithms.primo(neps.SearchSpace(space), prior_centers={}))
-    curves = _Curves(table)
+    curves = Curves(table)
     for _ in range(trials):
         trial = optimizer.ask()
         row, epoch = table.find(trial.config), trial.config["epoch"]
@@ -109,7 +109,7 @@ def by_neps(table: Table, seed: int, trials: int) -> Work:
         optimizer.tell(trial, {"objective_to_minimize": curves.losses(row, epoch)})
 
 
-class _Curves:
+class Curves:
     """Each epoch of a row is paid for once, however often a method asks for it."""
 
     def __init__(self, table: Table) -> None:

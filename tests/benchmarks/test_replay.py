@@ -7,6 +7,7 @@ import pytest
 from click.testing import CliRunner
 
 from benchmarks import synthetic_tables
+from benchmarks.other_samplers import Curves
 from benchmarks.replay import command, cost_to, replay
 from benchmarks.table import read_table
 
@@ -58,3 +59,13 @@ def test_command_names_a_missing_column():
     options = ["--keys", "head", "--maximize", "dice", "--cost", "gflops"]
     result = CliRunner().invoke(command, [str(CURVES / "cherry.csv"), *options])
     assert result.exit_code == 2 and "no column dice" in result.output
+
+
+def test_other_libraries_pay_for_an_epoch_once_and_see_early_scores_unclipped(tmp_path):
+    lines = "k,epoch,score,cost,seconds\na,1,0,1,2\na,2,5,1,3\nb,1,1,9,4\nb,2,6,9,4\n"
+    (tmp_path / "t.csv").write_text(lines)
+    table = read_table(tmp_path / "t.csv", ["k"], ["score"], [], "cost", "epoch", "seconds")
+    curves, row = Curves(table), table.find({"k": "a"})
+    paid = [curves.train(row, epoch) for epoch in (1, 1, 2, 2)]
+    assert paid == [(2, None), (0, None), (3, row), (0, None)]
+    assert [curves.losses(row, epoch) for epoch in (1, 2)] == [[5, -1], [0, -1]]
