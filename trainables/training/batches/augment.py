@@ -44,7 +44,8 @@ def draw_crop_warps(
 
 def _draw_windows(zoom: tuple[float, float], count: int, rng: np.random.Generator) -> np.ndarray:
     """The source's pixels for one of the result's, as (count, 1, 1)."""
-    return np.exp(-rng.uniform(*np.log(zoom), (count, 1, 1)))
+    least, most = np.log(zoom)
+    return np.exp(-rng.uniform(least, most, (count, 1, 1)))
 
 
 def _draw_flips(rotate: bool, count: int, rng: np.random.Generator) -> np.ndarray:
