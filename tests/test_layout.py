@@ -22,7 +22,7 @@ def test_no_folder_but_the_commands_is_crowded():
 
 
 def test_rays_private_names_are_in_one_module_and_still_exist():
-    from ray._private import ray_constants, utils, worker
+    from ray._private import node, ray_constants, utils, worker
     from ray._raylet import AuthenticationTokenLoader
     from ray.air.execution._internal.actor_manager import RayActorManager
 
@@ -35,6 +35,8 @@ def test_rays_private_names_are_in_one_module_and_still_exist():
     assert listed_gpus() >= 0
     handler = inspect.signature(RayActorManager._actor_task_failed)
     assert list(handler.parameters) == ["self", "tracked_actor_task", "exception"]
+    assert "self._webui_url" in inspect.getsource(node.Node.start_api_server)
+    assert callable(node.Node.start_monitor)
     init = inspect.getsource(worker.init)
     assert "ray._private.utils.set_sigterm_handler(" in init and '"_temp_dir"' in init
 

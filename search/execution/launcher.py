@@ -100,6 +100,7 @@ def connected(address: str | None, gpus: Sequence[str] = ()) -> Iterator[None]:
             if gpus:
                 stack.enter_context(environment({"CUDA_VISIBLE_DEVICES": ",".join(gpus)}))
             stack.callback(uninterrupted()(ray.shutdown))
+            stack.enter_context(_without_cluster_services())
             _init(
                 address="local",
                 num_cpus=usable_cpus(),
@@ -111,6 +112,19 @@ def connected(address: str | None, gpus: Sequence[str] = ()) -> Iterator[None]:
         else:
             stack.callback(uninterrupted()(ray.shutdown))
             _join(address)
+        yield
+
+
+@contextmanager
+def _without_cluster_services() -> Iterator[None]:
+    """Ray would start and wait for a dashboard process that only reports usage, and start an
+    autoscaler that only prints. They take half of its start."""
+    from ray._private.node import Node
+
+    def no_dashboard(node: Node, **options: object) -> None:
+        node._webui_url = ""
+
+    with patch.multiple(Node, start_api_server=no_dashboard, start_monitor=lambda node: None):
         yield
 
 
