@@ -6,7 +6,9 @@ from pathlib import Path
 import pytest
 
 from search import UserError, load_model, load_run, run
+from search.config.request import read_request
 from search.results.formats import FORMAT_VERSION
+from tests.search.driver.in_process import Search
 
 FOLDERS = [Path(__file__).with_name(f"format-{n}") for n in range(1, FORMAT_VERSION + 1)]
 
@@ -58,4 +60,5 @@ def test_a_kept_run_that_lost_its_table_of_pairs_writes_the_same_anew(kept):
     columns = ["name", "split", "stratum", "group"]
     before = load_run(kept / "run").split.select(columns)
     (kept / "run" / "split.parquet").unlink()
-    assert resume(kept, 4).split.select(columns) == before
+    request = read_request({"data": kept / "data", "out": kept / "run"})
+    assert Search.of(request).go(rungs=0).split.select(columns) == before

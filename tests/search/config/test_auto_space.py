@@ -17,6 +17,7 @@ from search.store import run_folder
 from search.terminal import logging_to
 from spaces.auto import Hardware
 from tests import tiny
+from tests.search.driver.in_process import Search
 from tests.search.driver.test_session import segfront
 from trainables.data.demo import write_demo
 from trainables.models import network
@@ -117,7 +118,7 @@ def test_a_resumed_run_keeps_its_space_on_other_hardware(searched, monkeypatch, 
 def test_a_run_of_format_1_keeps_its_space_grid_and_thin_width_under_the_new_defaults(tmp_path):
     kept = shutil.copytree(tiny.RUNS / "format-1", tmp_path / "kept")
     before = load_run(kept / "run").info
-    after = run(kept / "data", out=kept / "run", quiet=True).info
+    after = Search.of(read_request({"data": kept / "data", "out": kept / "run"})).go(rungs=0).info
     for key in ("space", "eval_size", "thin_width", "objectives"):
         assert after[key] == before[key]
     assert after["settings"] == before["settings"] | {"max_latency_ms": None}

@@ -141,11 +141,12 @@ def test_a_trial_has_its_curve_its_parent_and_why_it_ended(page, trained):
     expect(page.locator("#outlook")).to_contain_text(re.compile("Too few trials|Probably yes"))
 
 
-@pytest.mark.parametrize("trainings", [1, pytest.param(99, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("most", [1, pytest.param(99, marks=pytest.mark.slow)])
 def test_every_command_on_the_page_runs_from_another_folder(
-    browser, trained, tmp_path, monkeypatch, trainings
+    browser, trained, tmp_path, monkeypatch, most
 ):
-    """Each `train` starts Ray, so the quick form runs only the first of those."""
+    """The quick form runs the commands of one trial, and one `train`, which starts Ray."""
+    trials = ids(trained.trials)[-most:]
     monkeypatch.chdir(tmp_path)
     folder = shutil.copytree(trained.path, tmp_path / "the user's run")
     (folder / "status.json").write_text(json.dumps({"finished": False}))
@@ -153,7 +154,7 @@ def test_every_command_on_the_page_runs_from_another_folder(
     lines = {}
     with browser.opened(folder) as page:
         page.locator("#budget [name=gflops]").fill("0.2")
-        for trial in ids(trained.trials):
+        for trial in trials:
             choose(page, trial)
             lines |= dict.fromkeys(page.locator(".command code").all_text_contents())
     (elsewhere := tmp_path / "elsewhere").mkdir()
@@ -161,11 +162,11 @@ def test_every_command_on_the_page_runs_from_another_folder(
     commands = [shlex.split(line)[1:] for line in lines]
     for command in (own for own in commands if own[0] != "train"):
         segfront(*command)
-    for command in [own for own in commands if own[0] == "train"][:trainings]:
+    for command in [own for own in commands if own[0] == "train"][:most]:
         segfront(*command, "--trials", 1, "--gpus-per-trial", 0)
     assert {own[0] for own in commands} == {
         *("pick", "report", "table", "baseline", "export", "predict", "train")
     }
-    for trial in ids(trained.trials):
+    for trial in trials:
         assert (elsewhere / f"trial_{trial}.onnx").exists()
         assert len(list((elsewhere / f"masks_{trial}").glob("*.png"))) == 5

@@ -13,8 +13,8 @@ from moto.server import ThreadedMotoServer
 from search import run
 from search.store.backup import Backup
 from spaces.errors import SegfrontError, UserError
-from tests import tiny
 from tests.search.driver.in_process import SIX, Search
+from trainables.training.rung import train_rung
 
 pytestmark = pytest.mark.filterwarnings("ignore::optuna.exceptions.ExperimentalWarning")
 
@@ -46,17 +46,18 @@ def opened(address, folder):
 
 
 def test_a_new_head_resumes_from_the_bucket(trees, tmp_path, address, monkeypatch):
+    search = Search(tmp_path, trees, {"head": "[exg, exgr]"}, trials=1)
+    with opened(address, tmp_path).kept_up():
+        first = search.go(train_rung).trials.to_pylist()
+    shutil.rmtree(tmp_path / "run")
     monkeypatch.setenv("SEGFRONT_BACKUP", address)
-    options = {"space": tiny.write_space(tmp_path, head="[exg, exgr]"), "out": tmp_path / "run"}
-    first = run(trees, trials=1, quiet=True, **options).trials.to_pylist()
+    result = run(trees, space=tmp_path / "space.yaml", out=tmp_path / "run", trials=2, quiet=True)
+    assert result.trials.to_pylist()[:1] == first
+    assert result.saved_trials() == {0, 1}
     files = {p: p.read_bytes() for p in (tmp_path / "run").rglob("[!.]*") if p.is_file()}
     shutil.rmtree(tmp_path / "run")
     opened(address, tmp_path)
     assert {path: path.read_bytes() for path in files} == files
-    shutil.rmtree(tmp_path / "run")
-    result = run(trees, trials=2, quiet=True, **options)
-    assert result.trials.to_pylist()[:1] == first
-    assert result.saved_trials() == {0, 1}
 
 
 @pytest.mark.parametrize("uploads", [0, 1, 2, 3, 5, 99])
