@@ -21,6 +21,7 @@ from trainables.data.demo import draw_tree
 from trainables.data.photos.decoding import read_photo
 from trainables.data.photos.resize import Pyramid
 from trainables.data.profile import DataProfile
+from trainables.parallel import map_with_progress
 
 RESOLUTIONS = (256, 512, 1024)
 PHOTOS = 8
@@ -87,7 +88,8 @@ def write_coco(folder: Path, count: int, each: int = 100) -> None:
 
 def write_large_pairs(folder: Path, count: int) -> None:
     """JPEGs of about 2 MB, as the branch paper's are, with grey PNG masks."""
-    for index in range(count):
+
+    def write(index: int) -> None:
         rng = np.random.default_rng(index)
         photo, mask = draw_tree(504, rng)
         grain = rng.integers(0, 26, (2016, 1512, 1), np.uint8).repeat(3, axis=2)
@@ -95,6 +97,8 @@ def write_large_pairs(folder: Path, count: int) -> None:
         mask = (cv2.resize(mask, (3024, 4032)) > 127).astype(np.uint8) * 255
         _save(folder / "images" / f"{index}.jpg", photo, quality=85)
         _save(folder / "masks" / f"{index}.png", mask)
+
+    list(map_with_progress(write, range(count), "Drawing photos"))
 
 
 def write_small_pairs(folder: Path, count: int) -> None:

@@ -4,10 +4,12 @@ import subprocess
 import sys
 import time
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 import optuna
+import psutil
 
 from benchmarks.parts.timing import Timing, best_of
 from search.config.request import read_request
@@ -21,19 +23,24 @@ from trainables.training.work import FinalScores
 SPACE = "extends: full\npretrained: false\nbatch_size: 2\n"
 
 
-def start_up(folder: Path, out: Path) -> float:
-    """`--save-every` cuts the first rung after one step, and its checkpoint shows that."""
-    options = ["--data", folder / "data", "--space", folder / "space.yaml", "--out", out]
-    command = [sys.executable, "-m", "search.run", *options, "--save-every", "0.001s"]
-    started = time.perf_counter()
-    with subprocess.Popen(command, stderr=subprocess.DEVNULL) as search:
+def start_up(name: str, out: Path, *options: object) -> Timing:
+    """`--save-every` cuts the first rung after one step, and its checkpoint shows that.
+
+    The memory is that of all the search's processes together, without mapped files.
+    """
+    command = [sys.executable, "-m", "search.run", *options, "--out", out, "--save-every", "0.001s"]
+    started, peak = time.perf_counter(), 0
+    with psutil.Popen(command, stderr=subprocess.DEVNULL) as search:
         while not any(out.glob("checkpoints/*")):
             if search.poll() is not None:
                 raise RuntimeError(f"The search in {out} ended early.")
-            time.sleep(0.05)
+            with suppress(psutil.Error):
+                memories = [own.memory_info() for own in (search, *search.children(recursive=True))]
+                peak = max(peak, sum(memory.rss - memory.shared for memory in memories))
+            time.sleep(0.2)
         seconds = time.perf_counter() - started
         search.terminate()
-    return seconds
+    return Timing("start-up to the first step", name, seconds, peak_mb=peak / 2**20)
 
 
 def long_run(folder: Path, trials: int) -> Timing:
@@ -69,6 +76,8 @@ def measure(folder: Path) -> Iterator[Timing]:
     (folder / "space.yaml").write_text(SPACE)
     for cache in ("cold", "warm"):
         name = f"the full space, 150 photos, {cache} cache"
-        yield Timing("start-up to the first step", name, start_up(folder, folder / cache))
+        yield start_up(
+            name, folder / cache, "--data", folder / "data", "--space", folder / "space.yaml"
+        )
     for trials in (100, 10_000):
         yield long_run(folder, trials)

@@ -16,6 +16,7 @@ import optuna
 
 from search.config.request import Request, read_request
 from search.config.run_config import RunConfig, fetch_pretrained, prepare
+from search.driver.background import Background, background
 from search.driver.monitor import Monitor
 from search.driver.problem import SegmentationProblem
 from search.driver.view import ProgressView
@@ -24,7 +25,6 @@ from search.execution.interrupts import interruptible
 from search.execution.launcher import connected, usable_cpus
 from search.execution.nodes import Nodes
 from search.execution.resources import ResourcePolicy
-from search.report.baselines.cheap import ensure_cheap_baselines
 from search.results.folder import Run, load_run
 from search.scheduling.scheduler import AllFailed, Clock, Scheduler
 from search.scheduling.trials import State, Trial
@@ -43,7 +43,7 @@ logger = logging.getLogger(__name__)
 
 StandIn = Callable[[Task, Rung], RungResult]
 RESUME = "Everything that was saved is kept; the same command resumes the run."
-BASELINE_SHARE = 0.1  # The most of the time left that the baselines may take.
+BASELINE_SHARE = 0.25  # Of the time left: how long the baselines may be scored beside the trials.
 WRITING_SECONDS = 3  # What the report and the exit need after the pictures.
 
 
@@ -103,17 +103,18 @@ def carry_out(
             doing = f"Training on from trial {config.start.trial_id} of {config.start.run}"
         logger.info(f"{doing}, in {folder}.")
         try:
-            with _printing_to(folder / "run.log", view):
+            with _printing_to(folder / "run.log", view), background(config.cache) as jobs:
                 scheduler = make_scheduler(config, store, clock)
                 check_interrupt()
-                most = BASELINE_SHARE * clock.left
-                ensure_cheap_baselines(load_run(folder), most, check_interrupt)
-                if scheduler.next_trial(slots=1):
+                baselines = jobs.score_baselines(load_run(folder), BASELINE_SHARE * clock.left)
+                if first := scheduler.next_trial(slots=1):
+                    jobs.is_cached(first)  # Begins it, while Ray starts.
                     with (
                         connected(config.settings.address, gpus_to_use(config.settings)),
                         view.live(),
                     ):
-                        _train(config, scheduler, store, monitor, check_interrupt, stand_in)
+                        _train(config, scheduler, store, monitor, jobs, check_interrupt, stand_in)
+                baselines.result()
                 scheduler.close()
                 store.sweep()
                 monitor.close(finished=True)
@@ -154,15 +155,13 @@ def make_scheduler(config: RunConfig, store: StudyStore, clock: Clock) -> Schedu
 
 
 def start_rung(config: RunConfig, store: StudyStore, scheduler: Scheduler, trial: Trial) -> Rung:
-    """The next rung of a queued trial, with its arrays in the cache."""
-    candidate = candidate_of(trial.params)
-    config.cache.build([candidate.size])
+    """The next rung of a queued trial."""
     parent = config.start.weights if config.start else None
     if trial.origin and trial.origin.parent is not None:
         parent = store.model_of(store.trials[trial.origin.parent])
     return Rung(
         trial.trial_id,
-        candidate,
+        candidate_of(trial.params),
         stop_epoch=scheduler.start(trial),
         source=store.checkpoint_of(trial),
         target=store.new_checkpoint(trial),
@@ -180,6 +179,7 @@ def _train(
     scheduler: Scheduler,
     store: StudyStore,
     monitor: Monitor,
+    jobs: Background,
     check_interrupt: Callable[[], None],
     stand_in: StandIn | None,
 ) -> None:
@@ -190,7 +190,7 @@ def _train(
     from search.execution.worker import WorkerConfig
 
     start = partial(start_rung, config, store, scheduler)
-    searcher = RungSearcher(scheduler, start, config.settings, alone=config.start is not None)
+    searcher = RungSearcher(scheduler, jobs.is_cached, start, config.settings, bool(config.start))
     logger.info(f"Training on {searcher.hardware}.")
     head_node = HeadNode(ray.get_runtime_context().get_node_id(), cache_folder())
 

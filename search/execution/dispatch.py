@@ -63,6 +63,7 @@ class RungSearcher(tune.search.Searcher):
     def __init__(
         self,
         scheduler: Scheduler,
+        is_cached: Callable[[Trial], bool],
         start_rung: Callable[[Trial], Rung],
         settings: Settings,
         alone: bool = False,
@@ -70,7 +71,7 @@ class RungSearcher(tune.search.Searcher):
         """`alone` gives every trial a GPU or a node to itself."""
         super().__init__()
         self._alone = alone
-        self._scheduler, self._start_rung = scheduler, start_rung
+        self._scheduler, self._is_cached, self._start_rung = scheduler, is_cached, start_rung
         self.jobs: dict[str, Job] = {}
         self._ended: list[Callable[[], None]] = []
         self._idle = False  # The scheduler has no work until the next result.
@@ -125,6 +126,8 @@ class RungSearcher(tune.search.Searcher):
             return None
         if not self._has_room(resources):
             return None  # Nothing overtakes it, so a large trial does not starve.
+        if not self._is_cached(trial):
+            return None
         rung = self._start_rung(trial)
         self.jobs[trial_id] = Job(trial, rung, resources, time.monotonic(), self._cluster.deaths)
         avoided = self._cluster.avoided(for_gpus=resources.gpus > 0)

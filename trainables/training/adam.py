@@ -13,7 +13,7 @@ BETAS, EPSILON = (0.9, 0.999), 1e-8
 
 
 class Adam:
-    """`state` has, by its index, the moments and the step count of each parameter that has moved."""
+    """`state` has the moments and the step count of each parameter that has moved, by index."""
 
     def __init__(
         self, parameters: Sequence[nn.Parameter], weight_decay: float, decoupled: bool

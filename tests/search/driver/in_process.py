@@ -12,6 +12,7 @@ from search.driver.view import ProgressView
 from search.results.folder import load_run
 from search.scheduling.scheduler import Clock
 from search.store import run_folder
+from spaces.keys import candidate_of
 from tests import tiny
 
 SIX = {"head": "unet", "resolution": "[64, 96, 128]", "decoder_width": "[0.25, 0.5]", "epochs": 99}
@@ -41,6 +42,8 @@ class Search:
 
     def next_rung(self):
         trial = self.scheduler.next_trial(slots=1)
+        if trial:
+            self.config.cache.build([candidate_of(trial.params).size])
         return trial and session.start_rung(self.config, self.store, self.scheduler, trial)
 
     def go(self, train=None, rungs=10_000):

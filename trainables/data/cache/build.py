@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
@@ -26,6 +26,8 @@ from trainables.data.samples import Sample, decode_mask
 from trainables.files import cache_folder
 from trainables.parallel import map_with_progress
 
+Check = Callable[[], None]
+
 
 class Cache:
     """A data set's arrays, each made when it is first asked for, and pinned until `close`.
@@ -46,20 +48,23 @@ class Cache:
             intensity=dataset.intensity,
         )
 
-    def build(self, sizes: Iterable[Size] = ()) -> "Cache":
-        """Make whichever arrays are missing: the truth's, and those of `sizes`."""
+    def build(self, sizes: Iterable[Size] = (), check: Check = lambda: None) -> "Cache":
+        """Make whichever arrays are missing: the truth's, and those of `sizes`.
+
+        `check` is called for each photo, and stops the work by raising.
+        """
         arrays, missing, sizes = self.arrays, self._pins.missing, sorted(set(sizes))
         # Another run may evict a file between its writing and its pinning.
         while photos := [size for size in sizes if missing(arrays.photo_file(size))]:
             with open_index() as index:
-                self._write_photos(photos, index)
+                self._write_photos(photos, index, check)
         while True:
             masks = [size for size in sizes if missing(arrays.mask_file(size))]
             truth = bool(missing(arrays.truth_files()))
             if not (masks or truth):
                 return self
             with open_index() as index:
-                self._write_masks(masks, truth, index)
+                self._write_masks(masks, truth, index, check)
 
     def check_room(self, sizes: Iterable[Size]) -> None:
         """Refuse now, and not in mid-search, sizes whose arrays the disk could never hold."""
@@ -70,7 +75,7 @@ class Cache:
         self._pins.close()
         evict()
 
-    def _write_photos(self, sizes: Sequence[Size], index: Index) -> None:
+    def _write_photos(self, sizes: Sequence[Size], index: Index, check: Check) -> None:
         samples, intensity = self.dataset.samples, self.dataset.intensity
 
         def rows(sample: Sample) -> list[np.ndarray]:
@@ -84,6 +89,7 @@ class Cache:
         files = dict(item for size in sizes for item in self.arrays.photo_file(size).items())
         with writing(files) as append:
             for made in map_with_progress(rows, samples, "Caching photos"):
+                check()
                 append(made)
         for size, (name, total) in zip(sizes, files.items(), strict=True):
             starts = 3 * np.cumsum([0, *self.arrays.resized(size).prod(axis=1)[:-1]])
@@ -92,7 +98,9 @@ class Cache:
                     _row_key(sample, size, intensity), json.dumps([name, total, start]).encode()
                 )
 
-    def _write_masks(self, sizes: Sequence[Size], with_truth: bool, index: Index) -> None:
+    def _write_masks(
+        self, sizes: Sequence[Size], with_truth: bool, index: Index, check: Check
+    ) -> None:
         arrays = self.arrays
 
         def rows(sample: Sample) -> list[np.ndarray]:
@@ -112,6 +120,7 @@ class Cache:
         files = dict(item for size in sizes for item in arrays.mask_file(size).items())
         with writing(files | (arrays.truth_files() if with_truth else {})) as append:
             for made in map_with_progress(rows, self.dataset.samples, "Caching masks"):
+                check()
                 append(made)
 
 
