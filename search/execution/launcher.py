@@ -50,7 +50,7 @@ def private_settings() -> Iterator[Path]:
     with ExitStack() as stack:
         folder = tempfile.TemporaryDirectory(prefix="sf", dir=parent, ignore_cleanup_errors=True)
         home = Path(stack.enter_context(folder))
-        # Ray skips the metadata requests only if it finds this file in the home folder.
+        # A dashboard process skips the metadata requests only if this is in the home folder.
         (home / "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
         caches = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
         variables = {
@@ -77,6 +77,7 @@ def private_settings() -> Iterator[Path]:
         ray_constants.ENABLE_RAY_CLUSTER = False
         stack.callback(AuthenticationTokenLoader.instance().reset_cache)
         AuthenticationTokenLoader.instance().reset_cache()
+        stack.enter_context(_without_cluster_services())
         yield home
 
 
@@ -100,7 +101,6 @@ def connected(address: str | None, gpus: Sequence[str] = ()) -> Iterator[None]:
             if gpus:
                 stack.enter_context(environment({"CUDA_VISIBLE_DEVICES": ",".join(gpus)}))
             stack.callback(uninterrupted()(ray.shutdown))
-            stack.enter_context(_without_cluster_services())
             _init(
                 address="local",
                 num_cpus=usable_cpus(),

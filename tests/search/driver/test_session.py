@@ -115,7 +115,8 @@ def test_a_local_run_listens_on_loopback_only_and_asks_no_metadata_address(searc
         address = ipaddress.ip_address(host)
         assert (getattr(address, "ipv4_mapped", None) or address).is_loopback, (status, host)
     watched = (searched.folder / "watched").read_text()
-    assert "dashboard.py" in watched  # The process that would ask.
+    assert "agent.py" in watched and "default_worker.py" in watched
+    assert "dashboard.py" not in watched  # The process that would ask.
     assert "outward" not in watched
 
 
