@@ -6,7 +6,7 @@ import sys
 import time
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import partial
 from os import PathLike
 from pathlib import Path
@@ -16,7 +16,7 @@ import optuna
 
 from search.config.request import Request, read_request
 from search.config.run_config import RunConfig, fetch_pretrained, prepare
-from search.driver.background import Background, background
+from search.driver.background import Background
 from search.driver.monitor import Monitor
 from search.driver.problem import SegmentationProblem
 from search.driver.view import ProgressView
@@ -43,7 +43,7 @@ logger = logging.getLogger(__name__)
 
 StandIn = Callable[[Task, Rung], RungResult]
 RESUME = "Everything that was saved is kept; the same command resumes the run."
-BASELINE_SHARE = 0.25  # Of the time left: how long the baselines may be scored beside the trials.
+BASELINE_SHARE = 0.5  # Of the time left: how long the baselines may be scored beside the trials.
 WRITING_SECONDS = 3  # What the report and the exit need after the pictures.
 
 
@@ -103,7 +103,7 @@ def carry_out(
             doing = f"Training on from trial {config.start.trial_id} of {config.start.run}"
         logger.info(f"{doing}, in {folder}.")
         try:
-            with _printing_to(folder / "run.log", view), background(config.cache) as jobs:
+            with _printing_to(folder / "run.log", view), closing(Background(config.cache)) as jobs:
                 scheduler = make_scheduler(config, store, clock)
                 check_interrupt()
                 baselines = jobs.score_baselines(load_run(folder), BASELINE_SHARE * clock.left)

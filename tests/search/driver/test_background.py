@@ -1,8 +1,11 @@
+import os
+import sys
 import threading
+from contextlib import closing
 
 import pytest
 
-from search.driver.background import background
+from search.driver.background import Background
 from search.results.folder import load_run
 from spaces.errors import UserError
 from tests.search.driver.in_process import Search
@@ -11,6 +14,7 @@ from trainables.data.cache import build
 from trainables.files import cache_folder
 
 SCALED = {"head": "twig", "resolution": None, "epochs": None, "steps": 9, "scale": 0.5, "crop": 32}
+pytestmark = pytest.mark.filterwarnings("ignore::optuna.exceptions.ExperimentalWarning")
 
 
 @pytest.fixture
@@ -35,7 +39,7 @@ def hold_photos(monkeypatch):
 
 def test_the_driver_goes_on_while_a_scale_is_cached(search, monkeypatch):
     (released, _), trial = hold_photos(monkeypatch), search.scheduler.next_trial(slots=1)
-    with background(search.config.cache) as jobs:
+    with closing(Background(search.config.cache)) as jobs:
         assert not jobs.is_cached(trial)
         jobs.score_baselines(search.go(rungs=0), seconds=600).result()
         assert len(load_run(search.config.out).baseline_rows()) == 3
@@ -47,7 +51,7 @@ def test_the_driver_goes_on_while_a_scale_is_cached(search, monkeypatch):
 
 def test_a_search_that_ends_stops_the_caching_and_leaves_no_half_file(search, monkeypatch):
     released, read = hold_photos(monkeypatch)
-    with background(search.config.cache) as jobs:
+    with closing(Background(search.config.cache)) as jobs:
         jobs.is_cached(search.scheduler.next_trial(slots=1))
         threading.Timer(1, released.set).start()
     assert len(read) == 1
@@ -60,5 +64,17 @@ def test_an_error_in_the_caching_reaches_the_driver(search, monkeypatch):
 
     monkeypatch.setattr(build, "read_photo", changed)
     trial = search.scheduler.next_trial(slots=1)
-    with pytest.raises(UserError, match="changed"), background(search.config.cache) as jobs:
+    with (
+        pytest.raises(UserError, match="changed"),
+        closing(Background(search.config.cache)) as jobs,
+    ):
         wait_until(lambda: jobs.is_cached(trial), "the cache", 60)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Only there has a thread its own niceness")
+def test_the_baselines_give_way_to_the_trials_and_the_driver_does_not(search, monkeypatch):
+    before = os.nice(0)
+    monkeypatch.setattr("search.driver.background.ensure_cheap_baselines", lambda *_: os.nice(0))
+    with closing(Background(search.config.cache)) as jobs:
+        assert jobs.score_baselines(None, seconds=1).result() == 19
+    assert os.nice(0) == before

@@ -187,7 +187,7 @@ def test_changing_the_test_masks_changes_no_decision(trees, tmp_path, length):
         return replace(outcome, seconds=float(len(outcome.curve)))  # Not this machine's noise.
 
     space = {"learning_rate": "{low: 1e-3, high: 3e-2, log: true}", "epochs": 6, "batch_size": 1}
-    space |= {"head": "un2", "resolution": 32, "decoder_width": "[0.02, 0.06]"} | length
+    space |= {"head": "twig", "resolution": 32, "depth": 2, "decoder_width": "[0.25, 0.5]"} | length
     data = shutil.copytree(trees, tmp_path / "data")
     before = Search(tmp_path / "before", data, space, trials=4).go(train)
     for row in before.split.to_pylist():
