@@ -81,8 +81,12 @@ class DataProfile:
     def thin_share(self, width: int) -> float:
         """Of all the foreground."""
         if width not in self._thin_shares:
-            pixels = sum(np.count_nonzero(thin(truth.foreground, width)) for truth in self._truths)
-            self._thin_shares[width] = int(pixels) / max(sum(t.area for t in self._truths), 1)
+
+            def thin_pixels(truth: PreparedMask) -> int:
+                return int(np.count_nonzero(thin(truth.foreground, width)))
+
+            pixels = sum(map_with_progress(thin_pixels, self._truths, "Measuring thin parts"))
+            self._thin_shares[width] = pixels / max(sum(t.area for t in self._truths), 1)
         return self._thin_shares[width]
 
     def thin_survival(self, sizes: Sequence[Size], width: int) -> dict[Size, float | None]:

@@ -8,6 +8,7 @@ import numpy as np
 
 from trainables.metrics.components import Components, find_components
 from trainables.metrics.thin import morph, thin
+from trainables.metrics.thinning import ZHANG_SUEN, thinned
 
 CONTOUR_TOLERANCE = 2
 
@@ -86,13 +87,8 @@ def count(bits: np.ndarray) -> int:
 
 
 def skeleton(mask: np.ndarray) -> np.ndarray:
-    """scikit-image's skeleton. It scans the image once per layer, so it gets the used box only."""
-    from skimage.morphology import skeletonize  # Slow to import, and most scoring needs none.
-
-    mask = np.ascontiguousarray(mask, dtype=bool)
-    left, top, width, height = cv2.boundingRect(mask.view(np.uint8))
-    box = np.s_[top : top + height, left : left + width]
-    result = np.zeros_like(mask)
-    if width:
-        result[box] = skeletonize(mask[box])
-    return result
+    """The same as scikit-image's `skeletonize`."""
+    padded = np.pad(np.ascontiguousarray(mask, dtype=bool), 1)
+    result = np.zeros_like(padded)
+    result.ravel()[thinned(padded, ZHANG_SUEN)] = True
+    return result[1:-1, 1:-1]

@@ -68,7 +68,7 @@ def _score(run: Run, deadline: _Deadline) -> None:
     if not pairs:
         return
     filters = (Filter("everything"), *_tuned(run, grid, deadline))
-    # As for a trial that is not scored in full: the skeleton of a solid mask can take a minute.
+    # As for a trial that is not scored in full: the skeleton of a large solid mask takes seconds.
     metrics = [
         name
         for name in run.info["metrics"]

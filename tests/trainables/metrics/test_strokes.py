@@ -1,9 +1,10 @@
 import numpy as np
 import pytest
 from scipy import ndimage
-from skimage.morphology import thin
+from skimage.morphology import skeletonize, thin
 
 from tests.trainables.metrics.drawn import arc, line
+from trainables.metrics.prepared import skeleton
 from trainables.metrics.scoring import Truth, score
 from trainables.metrics.strokes import Strokes, measure_strokes
 from trainables.metrics.thinning import thinned
@@ -24,6 +25,13 @@ def test_thinning_gives_scikit_images_skeleton():
     for seed in range(100):
         mask = np.pad(blobs(seed), 1)
         assert np.array_equal(thinned(mask), np.flatnonzero(thin(mask))), seed
+        assert np.array_equal(skeleton(blobs(seed)), skeletonize(blobs(seed))), seed
+
+
+def test_every_pattern_of_four_by_four_pixels_has_scikit_images_skeleton():
+    patterns = (np.arange(2**16)[:, None] >> np.arange(16) & 1).astype(bool).reshape(-1, 4, 4)
+    mask = np.pad(patterns, ((0, 0), (0, 1), (0, 0))).reshape(-1, 4)
+    assert np.array_equal(skeleton(mask), skeletonize(mask))
 
 
 @pytest.mark.parametrize("width", [3, 4, 6, 9])

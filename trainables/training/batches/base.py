@@ -53,7 +53,10 @@ class Batches(ABC):
         return np.concatenate([masks, self._skeletons(masks, indices)[..., None] * 255], axis=3)
 
     def _skeletons(self, masks: np.ndarray, indices: np.ndarray) -> np.ndarray:
-        return np.stack([tubed_skeleton(mask[..., 0] > 127) for mask in masks]).view(np.uint8)
+        # In one tall image, which is faster than many small ones. No tube reaches across the gaps.
+        apart = np.pad(masks[..., 0] > 127, ((0, 0), (0, 2), (0, 0)))
+        tubes = tubed_skeleton(apart.reshape(-1, apart.shape[2])).reshape(apart.shape)
+        return tubes[:, :-2].view(np.uint8)
 
     def _upload(self, pixels: np.ndarray) -> Tensor:
         """From uint8 (N, H, W, C) to (N, C, H, W) in 0..1."""

@@ -11,6 +11,7 @@ from tests import tiny
 from tests.trainables.training.test_rung import in_pieces, whole
 from trainables.data.demo import write_demo
 from trainables.inference.predictor import Predictor
+from trainables.losses.terms import tubed_skeleton
 from trainables.metrics.scoring import score
 from trainables.training.batches.crops import Crops
 from trainables.training.rung import CPU, train_rung
@@ -60,7 +61,9 @@ def test_truth_and_ignored_pixels_move_with_photos_of_any_size(mixed, true_colou
     # Bicubic overshoots a little, which the masks' bytes cannot hold.
     assert (batch.images[:, :1] - painted).abs().max() < 0.15
     assert (batch.target == 1).any() and (batch.valid == 0).any()
-    assert batch.skeleton.any() and (batch.target[batch.skeleton > 0] > 0.49).all()
+    assert batch.skeleton.any()
+    for target, skeleton in zip(batch.target[:, 0], batch.skeleton[:, 0], strict=True):
+        assert np.array_equal(skeleton, tubed_skeleton(target.numpy() > 0.5))
 
 
 @pytest.mark.parametrize("rotate", [False, True])
