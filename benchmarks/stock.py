@@ -220,6 +220,8 @@ def main(out: Path, minutes: float, **options: object) -> None:
         for result in results
         if "ended" in (result.metrics or {})
     ]
+    if not rows:
+        raise click.ClickException(f"No trial finished in {minutes:g} minutes. Raise --minutes.")
     out.write_text(json.dumps({"objectives": run_config.objectives, "trials": rows}, indent=1))
 
 
