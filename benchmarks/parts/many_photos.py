@@ -1,4 +1,4 @@
-"""A default search of ten times the usual data. It needs 25 GB of disk."""
+"""A default search of ten times the usual data."""
 
 from collections.abc import Iterator
 from pathlib import Path
